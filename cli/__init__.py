@@ -1,0 +1,1 @@
+"""The `modewatch` command: thin wiring with lazy imports."""

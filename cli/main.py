@@ -1,0 +1,39 @@
+"""The `modewatch` command. Each command's module declares its options and imports its work when run."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from modewatch.models.errors import InputError
+
+COMMANDS = ("demo", "simulate", "train", "edit", "predict", "evaluate", "report", "serve", "publish")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="modewatch",
+        description="Learn machines' hidden modes from logs, follow them live and forecast maintenance.",
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        try:
+            module = import_module(f"modewatch.cli.commands.{name}")
+        except ModuleNotFoundError:
+            continue
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_options(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(arguments)
+    try:
+        options.run(options)
+    except InputError as error:
+        print(f"modewatch: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,41 @@
+"""Readings and maintenance marks as arrays: the one form that logs and live messages both take."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from modewatch.models.records import Flags, Floats, Ints
+
+UNSEEN_CATEGORY = -1.0
+"""The code of a text that training never saw."""
+
+
+class Events(NamedTuple):
+    """N events. One may hold readings, maintenance marks or both; its readings come first."""
+
+    machine: Ints
+    """(N,) the machine's index in its log, or its slot in a tracker."""
+    time: Floats
+    """(N,) finite."""
+    values: Floats
+    """(N, C) C-contiguous, in the order of the layout's columns: numbers or category codes, NaN if absent."""
+    marks: Ints
+    """(N,) bit k is set when maintenance of kind k was done."""
+
+    def take(self, rows: slice | Ints | Flags) -> "Events":
+        return Events(self.machine[rows], self.time[rows], self.values[rows], self.marks[rows])
+
+
+class Verdict(IntEnum):
+    """What admission made of an event."""
+
+    ACCEPTED = 0
+    REPEATED = 1
+    """Seen before with the same values. It counts once, and is no fault."""
+    LATE = 2
+    """Its readings are older than the machine's newest. A mark on it still counts."""
+    CONFLICTING = 3
+    """It gives a sensor a second, different value for the same time. A mark on it still counts."""
+    CLOCK_JUMP = 4
+    """Its time is implausibly far from the machine's others."""
+    EMPTY = 5
+    """It holds neither a reading nor a mark."""

@@ -1,0 +1,1 @@
+"""The one tracker, stage by stage: admission, filters, running means and confirmed changes."""

@@ -1,0 +1,1 @@
+"""From events to estimates: Kafka, state, metrics and the live page."""
