@@ -1,0 +1,1 @@
+"""Which columns are sensors, how each is modelled, and what the modes look like through them."""
