@@ -1,0 +1,146 @@
+"""The JSON documents of the API. Estimates have the field names of `predict`, and unknown values are null."""
+
+import math
+import time
+from typing import Any, TypeAlias
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from modewatch.models.model_file import Model
+from modewatch.models.records import Ints
+from modewatch.models.spelling import format_time
+from modewatch.service.status import Fleet, Health, Machine, Status
+from modewatch.service.web.urgency import LEVELS, by_urgency, levels
+
+Document: TypeAlias = dict[str, Any]
+
+
+class FleetQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    search: str = ""
+    offset: int = Field(default=0, ge=0)
+    limit: int = Field(default=1000, ge=0, le=10_000)
+
+
+class MachineQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+
+
+def fleet_document(status: Status, query: FleetQuery) -> Document:
+    fleet = status.fleet()
+    rows = by_urgency(fleet)
+    if query.search:
+        rows = rows[_matching(fleet, query.search.casefold())[rows]]
+    counts = np.bincount(levels(fleet), minlength=len(LEVELS))
+    end = query.offset + query.limit
+    return {
+        "now": time.time(),
+        "service": _service(status.health()),
+        "model": _model(fleet.model),
+        "total": len(fleet.machines),
+        "urgency": dict(zip(LEVELS, counts.tolist(), strict=True)),
+        "matching": len(rows),
+        "next_offset": end if end < len(rows) else None,
+        "machines": _estimates(fleet, rows[query.offset : end]),
+    }
+
+
+def machine_document(machine: Machine) -> Document:
+    fleet, model = machine.fleet, machine.fleet.model
+    (estimate,) = _estimates(fleet, np.zeros(1, dtype=np.int64))
+    laws = [{"times": law.times.tolist(), "survival": law.survival.tolist()} for law in machine.forecasts]
+    kinds = {}
+    for index, kind in enumerate(model.kinds):
+        kinds[kind.name] = {"last_maintenance": _time(fleet.last_maintenance[0, index].item(), model)}
+        if laws:
+            (forecast,) = _forecasts(fleet, np.zeros(1, dtype=np.int64), 1 + index)
+            kinds[kind.name] |= forecast | {"distribution": laws[1 + index]}
+    return estimate | {
+        "first_time": _time(machine.first_time, model),
+        "belief": dict(zip((mode.name for mode in model.modes), fleet.belief[0].tolist(), strict=True)),
+        "history": [change._asdict() | {"time": _time(change.time, model)} for change in machine.history],
+        "drivers": machine.drivers,
+        "distribution": laws[0] if laws else None,
+        "kinds": kinds,
+    }
+
+
+def _matching(fleet: Fleet, text: str) -> np.ndarray:
+    """(M,) whether the text is in the machine's name or in its confirmed mode's."""
+    named = np.array([text in name.casefold() for name in fleet.machines], dtype=bool)
+    modes = [index for index, mode in enumerate(fleet.model.modes) if text in mode.name.casefold()]
+    return named | np.isin(fleet.confirmed_mode, modes)
+
+
+def _time(value: float, model: Model) -> str | float | None:
+    return None if math.isnan(value) else format_time(value, model.layout)
+
+
+def _service(health: Health) -> Document:
+    return {
+        "ready": health.ready,
+        "activity": health.activity,
+        "partitions": health.partitions,
+        "partition_count": health.partition_count,
+        "lag": health.lag,
+    }
+
+
+def _model(model: Model) -> Document:
+    return {
+        "fingerprint": model.fingerprint,
+        "timestamps": model.layout.timestamps,
+        "time_columns": model.layout.time,
+        "interval": model.layout.interval,
+        "modes": [
+            {"name": m.name, "description": m.description, "severity": m.severity} for m in model.modes
+        ],
+        "kinds": [{"name": kind.name, "planned": kind.planned} for kind in model.kinds],
+        "horizons": None if model.forecasts is None else model.horizons.model_dump(),
+    }
+
+
+def _records(columns: dict[str, list[Any]]) -> list[Document]:
+    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
+
+
+def _forecasts(fleet: Fleet, rows: Ints, index: int) -> list[Document]:
+    arrays = {
+        "remaining_mean": fleet.remaining_mean,
+        "remaining_p05": fleet.remaining_p05,
+        "remaining_p50": fleet.remaining_p50,
+        "remaining_p95": fleet.remaining_p95,
+        "warning_risk": fleet.risk[:, :, 0],
+        "critical_risk": fleet.risk[:, :, 1],
+    }
+    if fleet.model.forecasts is None:
+        return [dict.fromkeys(arrays) for _ in rows]
+    return _records({name: values[rows, index].tolist() for name, values in arrays.items()})
+
+
+def _estimates(fleet: Fleet, rows: Ints) -> list[Document]:
+    model = fleet.model
+    # The last entry serves the machines that have no mode yet, whose index is -1.
+    names = [*(mode.name for mode in model.modes), None]
+    columns = {
+        "machine": [fleet.machines[row] for row in rows.tolist()],
+        "time": [_time(value, model) for value in fleet.time[rows].tolist()],
+        "urgency": [LEVELS[level] for level in levels(fleet)[rows].tolist()],
+        "mode": [names[mode] for mode in fleet.mode[rows].tolist()],
+        "mode_probability": fleet.belief[rows, fleet.mode[rows]].tolist(),
+        "confirmed_mode": [names[mode] for mode in fleet.confirmed_mode[rows].tolist()],
+        "changes": fleet.changes[rows].tolist(),
+        "last_reading": [_time(value, model) for value in fleet.last_reading[rows].tolist()],
+        "heard_at": fleet.heard_at[rows].tolist(),
+        "off": fleet.off[rows].tolist(),
+        "partial": fleet.partial[rows].tolist(),
+        "surprise": fleet.surprise[rows].tolist(),
+    }
+    return [
+        state | forecast
+        for state, forecast in zip(_records(columns), _forecasts(fleet, rows, 0), strict=True)
+    ]

@@ -1,0 +1,135 @@
+"""The answer to a scrape: the service, its model and the fleet's totals, then the machines themselves."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from modewatch.models.model_file import Model
+from modewatch.service.status import COMMIT_SECONDS_BOUNDS, Counters, Fleet, Health, Outcome, Reason, Status
+from modewatch.service.web.machine_metrics import MachineSeries
+from modewatch.service.web.urgency import by_urgency, due
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def scrape(status: Status) -> bytes:
+    before, fleet, after = status.health(), status.fleet(), status.health()
+    # The alert rules take a machine for retired when its partition is served and it has no series. So a
+    # partition counts only if it was held on both sides of the copy.
+    held = tuple(partition for partition in after.partitions if partition in before.partitions)
+    health = after._replace(ready=before.ready and after.ready, partitions=held)
+    shown = np.sort(by_urgency(fleet)[: status.max_metric_machines])
+
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_Totals(health, fleet, len(shown)))
+    return b"".join([generate_latest(registry), *(family.encode() for family in MachineSeries(fleet, shown))])
+
+
+@dataclass(eq=False)
+class _Totals(Collector):
+    health: Health
+    fleet: Fleet
+    shown: int
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _service(self.health)
+        yield from _counters(self.health.counters)
+        yield from _model(self.fleet.model)
+        yield from _fleet(self.fleet, self.shown)
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"modewatch_{name}", meaning, value=value)
+
+
+def _labelled(kind: str, name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = Metric(f"modewatch_{name}", meaning, kind)
+    for text, value in values.items():
+        family.add_sample(family.name + ("_total" if kind == "counter" else ""), {label: text}, value)
+    return family
+
+
+def _info(name: str, meaning: str, *label_sets: dict[str, str]) -> Metric:
+    family = Metric(f"modewatch_{name}_info", meaning, "gauge")
+    for labels in label_sets:
+        family.add_sample(family.name, labels, 1)
+    return family
+
+
+def _service(health: Health) -> Iterator[Metric]:
+    yield _gauge("ready", "1 when this replica has its machines' state and is consuming.", health.ready)
+    yield _gauge("partitions", "Partitions of the events topic.", health.partition_count)
+    held = ({"partition": str(partition)} for partition in health.partitions)
+    yield _info("partition", "The partitions that this replica holds.", *held)
+    yield _gauge("lag_messages", "Offsets not yet consumed in this replica's partitions.", health.lag)
+    if math.isfinite(health.committed_at):
+        yield _gauge("last_commit_timestamp_seconds", "When it last committed.", health.committed_at)
+
+
+def _counters(counters: Counters) -> Iterator[Metric]:
+    for name, meaning, value in (
+        ("messages", "Messages consumed, whatever became of them.", counters.messages),
+        ("repeated_messages", "Exact duplicates, which count once.", counters.repeated),
+        (
+            "unknown_fields",
+            "Fields that the model does not know, which are ignored.",
+            counters.unknown_fields,
+        ),
+        ("mode_changes", "Confirmed mode changes.", counters.changes),
+        ("retired_machines", "Machines retired by a tombstone.", counters.retired),
+        ("forecast_error", "Sum of |median - truth| over warned maintenance.", counters.forecast_error),
+        ("warning_time", "Sum of the times from warning to maintenance.", counters.warning_time),
+        ("aborts", "Transactions that were abandoned and redone.", counters.aborts),
+        ("restores", "Times that state was read back from Kafka.", counters.restores),
+        ("model_reloads", "New models that went live.", counters.reloads),
+        ("refused_models", "New model files that were refused.", counters.refused_models),
+    ):
+        yield CounterMetricFamily(f"modewatch_{name}", meaning, value=value)
+    rejected = {reason.value: counters.rejected[reason] for reason in Reason}
+    yield _labelled("counter", "rejected_messages", "Messages rejected, by reason.", "reason", rejected)
+    outcomes = {outcome.value: counters.outcomes[outcome] for outcome in Outcome}
+    meaning = "Maintenance events, by how they fell against the 90% interval of the first warning."
+    yield _labelled("counter", "forecast_outcomes", meaning, "outcome", outcomes)
+    buckets = [(str(bound), counters.commits_within[bound]) for bound in COMMIT_SECONDS_BOUNDS]
+    yield HistogramMetricFamily(
+        "modewatch_commit_duration_seconds",
+        "How long commits took.",
+        buckets=[*buckets, ("+Inf", counters.commits)],
+        sum_value=counters.commit_seconds,
+    )
+
+
+def _model(model: Model) -> Iterator[Metric]:
+    facts = {
+        "fingerprint": model.fingerprint,
+        "clock": "timestamps" if model.layout.timestamps else "numbers",
+        "rows": "readings" if model.layout.interval is None else "intervals",
+    }
+    yield _info("model", "The model in service.", facts)
+    modes = ({"mode": m.name, "severity": m.severity, "description": m.description} for m in model.modes)
+    yield _info("model_mode", "The model's modes.", *modes)
+    yield _gauge("model_step", "The usual spacing of readings, in the log's time unit.", model.clock.step)
+    if model.forecasts is not None:
+        horizons = {"warning": model.horizons.warning, "critical": model.horizons.critical}
+        yield _labelled(
+            "gauge", "model_horizon", "The horizons, in the log's time unit.", "horizon", horizons
+        )
+
+
+def _fleet(fleet: Fleet, shown: int) -> Iterator[Metric]:
+    count = len(fleet.machines)
+    yield _gauge("machines", "Machines that this replica follows.", count)
+    yield _gauge("machines_omitted", "Machines refused series of their own by the limit.", count - shown)
+    yield _gauge("machines_partial", "Machines with a partial history.", int(fleet.partial.sum()))
+    in_mode = {mode.name: int((fleet.confirmed_mode == k).sum()) for k, mode in enumerate(fleet.model.modes)}
+    yield _labelled("gauge", "machines_in_mode", "Machines by confirmed mode.", "mode", in_mode)
+    if fleet.model.forecasts is not None:
+        within = dict(zip(("warning", "critical"), due(fleet).sum(axis=0).tolist(), strict=True))
+        meaning = "Machines that are more likely than not to need maintenance within each horizon."
+        yield _labelled("gauge", "machines_due", meaning, "horizon", within)

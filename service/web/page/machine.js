@@ -1,0 +1,84 @@
+// One machine: its forecast, its modes over time and why its mode last changed.
+
+import { forecastChart, modesChart } from "./charts.js";
+import { chip, html, linkRow, modeName, show, table } from "./dom.js";
+import { clockName, duration, interval, moment } from "./words.js";
+
+function muted(...words) {
+  return html("p", { class: "muted" }, words);
+}
+
+function headline(machine, model) {
+  if (machine.distribution === null) return null;
+  if (machine.remaining_p50 === null) {
+    return html("p", { class: "lead" }, "Maintenance is further off than the training data can tell.");
+  }
+  const median = html("strong", {}, duration(machine.remaining_p50, model), !model.timestamps && ` (${clockName(model)})`);
+  return html("p", { class: "lead" }, "Maintenance expected in ", median, `; 90% interval ${interval(machine, model)}.`);
+}
+
+function caveats(machine, model) {
+  return muted(
+    `As of ${model.timestamps ? "" : `${model.time_columns.join(" ") || "row"} `}${moment(machine.time, model)}.`,
+    machine.off && " Switched off.",
+    machine.partial && " Met in mid-life: its earlier history is unknown.");
+}
+
+function kindsTable(machine, model, chosen) {
+  const row = (kind, name, forecast, last) =>
+    linkRow({ machine: machine.machine, ...(kind === null ? {} : { kind }) }, kind === chosen, name,
+      html("td", { class: "number" }, duration(forecast.remaining_p50, model)),
+      html("td", { class: "number" }, interval(forecast, model)),
+      html("td", { class: "number muted" }, last));
+  const kinds = model.kinds.map(({ name, planned }) => {
+    const last = machine.kinds[name].last_maintenance;
+    return row(name, planned ? `${name} (planned)` : name, machine.kinds[name], last === null ? "not seen" : moment(last, model));
+  });
+  const any = model.kinds.some((kind) => kind.planned) ? "any unplanned kind" : "any kind";
+  const headings = [["Maintenance"], ["Due in", "number"], ["90% interval", "number"], ["Last done", "number"]];
+  return table(headings, [kinds.length > 1 && row(null, any, machine, ""), kinds]);
+}
+
+function forecastPart(machine, model, kind, width) {
+  if (machine.distribution === null) return null;
+  const chosen = model.kinds.some(({ name }) => name === kind) ? kind : null;
+  return [
+    html("h3", {}, `Chance of ${chosen ?? "maintenance"} by then `, html("span", { class: "muted" }, "(shaded: the 90% interval)")),
+    forecastChart(chosen === null ? machine : machine.kinds[chosen], model, width),
+    model.kinds.length > 0 && kindsTable(machine, model, chosen),
+  ];
+}
+
+function lastChange(machine, model) {
+  const change = machine.history.at(-1);
+  if (!change) return muted("Its mode has not changed since it was first seen.");
+  const drivers = machine.drivers.map((name, index) => [index > 0 && ", ", html("strong", {}, name)]);
+  return html("p", {}, modeName(change.before, model), " → ", modeName(change.after, model),
+    ` at ${moment(change.time, model)}`, drivers.length > 0 && [", driven by ", drivers], ".");
+}
+
+function modesPart(machine, model, width) {
+  if (machine.mode === null) return muted("It has sent no reading yet.");
+  const mode = model.modes.find(({ name }) => name === (machine.confirmed_mode ?? machine.mode));
+  return [
+    html("h3", {}, "Modes over time ", model.kinds.length > 0 && html("span", { class: "muted" }, "(▼ last maintenance of a kind)")),
+    modesChart(machine, model, width),
+    html("h3", {}, "Why its mode last changed"),
+    lastChange(machine, model),
+    mode && muted(`${mode.name}: ${mode.description}. Severity: ${mode.severity}.`),
+  ];
+}
+
+export function showMachine(machine, model, kind) {
+  const width = document.getElementById("machine").clientWidth - 32;
+  show("machine",
+    html("div", { class: "bar" }, html("h2", {}, machine.machine), chip(machine.urgency)),
+    headline(machine, model),
+    caveats(machine, model),
+    forecastPart(machine, model, kind, width),
+    modesPart(machine, model, width));
+}
+
+export function showNoMachine(name) {
+  show("machine", muted(name === undefined ? "No machine to show." : `This replica has no machine named ${name}.`));
+}

@@ -1,0 +1,39 @@
+"""Which machines need attention first. The API, the live page and the series limit share this order."""
+
+import numpy as np
+
+from modewatch.models.records import Flags, Floats, Ints
+from modewatch.service.status import Fleet
+
+LEVELS = ("ok", "warning", "critical")
+
+DUE_RISK = 0.5
+"""Maintenance is due within a horizon once it is more likely than not. The alert rules use the same risk."""
+
+
+def headline_risks(fleet: Fleet) -> Floats:
+    """(M, 2) the risk within the warning and the critical horizon, and 0 where there is no forecast."""
+    if fleet.risk.shape[1] == 0:
+        return np.zeros((len(fleet.machines), 2))
+    return np.nan_to_num(fleet.risk[:, 0])
+
+
+def due(fleet: Fleet) -> Flags:
+    """(M, 2) whether maintenance is due within the warning and the critical horizon."""
+    return headline_risks(fleet) >= DUE_RISK
+
+
+def levels(fleet: Fleet) -> Ints:
+    """(M,) indices into LEVELS: the worse of what the forecast and the confirmed mode say."""
+    # The last entry serves the machines that have no mode yet, whose index is -1.
+    of_mode = np.array([*(LEVELS.index(mode.severity) for mode in fleet.model.modes), 0])
+    of_forecast = (due(fleet) * [1, 2]).max(axis=1)
+    worse: Ints = np.maximum(of_mode[fleet.confirmed_mode], of_forecast)
+    return worse
+
+
+def by_urgency(fleet: Fleet) -> Ints:
+    """The machines' rows: the worst level first, then the shortest median time left, then the most risk."""
+    median = fleet.remaining_p50[:, 0] if fleet.remaining_p50.shape[1] else np.zeros(len(fleet.machines))
+    # An unknown median is NaN, which sorts last.
+    return np.lexsort((-headline_risks(fleet)[:, 0], median, -levels(fleet)))
