@@ -1,13 +1,23 @@
 """What a model remembers of its logs' columns, so that later logs and live events are read alike."""
 
-from pydantic import Field
+from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo
 
-from modewatch.models.records import Record
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from modewatch.models.errors import InputError
+from modewatch.models.records import Record, require
 
 MAX_KINDS = 32
+MAX_COLUMNS = 256
+MAX_CATEGORIES = 256
 MACHINE_SEPARATOR = "/"
 DEFAULT_KIND = "maintenance"
 """The kind of a mark that is just 1 or true."""
+FAILURE_KIND = "failure"
+"""The kind that ends each history of a run-to-failure log."""
+TIME_FORMAT_NAMES = ("number", "epoch", "excel", "elapsed", "row-order")
+SECONDS_IN = {"seconds": 1.0, "minutes": 60.0, "hours": 3600.0, "days": 86400.0}
 
 
 class Column(Record):
@@ -26,15 +36,67 @@ class Layout(Record):
     timestamps: bool = False
     """True when times are seconds since 1970 in UTC, false when they are plain numbers."""
     time_format: str | None = None
+    """A strptime format, whose order of day and month also holds for other spellings, or a format's name."""
     timezone: str | None = None
     header: tuple[str, ...] | None = None
     """Column names for files that have no header."""
+    tag: str = "tag"
+    value: str = "value"
+    """A table with both of these columns is long: each row holds one reading of the sensor it names."""
+    decimal: Literal[".", ","] | None = None
+    """Settles numbers such as 1,234 where their column does not."""
+    encoding: str | None = None
     missing: tuple[str, ...] = ()
     """Further spellings of a missing reading."""
     maintenance: str | None = None
     interval: str | None = None
     """For logs of one row per finished maintenance interval, the column in `columns` with its length."""
+    interval_unit: Literal["seconds", "minutes", "hours", "days"] = "seconds"
+    """Lengths are turned from this unit into seconds as they are read."""
     run_to_failure: bool = False
     columns: tuple[Column, ...] = ()
     kinds: tuple[str, ...] = Field(default=(), max_length=MAX_KINDS)
     """Kinds of maintenance. Kind k is bit k of an event's marks."""
+
+    @field_validator("time_format")
+    @classmethod
+    def _known_format(cls, name: str | None) -> str | None:
+        require(
+            name is None or "%" in name or name in TIME_FORMAT_NAMES,
+            f"give a strptime format such as %d/%m/%Y, or one of {', '.join(TIME_FORMAT_NAMES)}",
+        )
+        return name
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        try:
+            return name and ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError("give a zone's name, such as Europe/Amsterdam or UTC") from None
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError("give an encoding's name, such as utf-8 or cp1250") from None
+        return name
+
+    @model_validator(mode="after")
+    def _distinct_names(self) -> Self:
+        names = [column.name for column in self.columns]
+        require(len(set(names)) == len(names), "two columns have one name")
+        require(len(set(self.kinds)) == len(self.kinds), "two kinds have one name")
+        return self
+
+    def changed(self, **options: Any) -> "Layout":
+        """A copy with what the user's options of the same names say."""
+        try:
+            return Layout(**{**dict(self), **options})
+        except ValidationError as error:
+            fault = error.errors()[0]
+            option = str(fault["loc"][0]).replace("_", "-")
+            advice = fault["msg"].removeprefix("Value error, ").replace("Input should be", "give")
+            raise InputError(f"--{option} cannot be {fault['input']!r}: {advice}.") from None

@@ -1,0 +1,89 @@
+"""The options that say how to read logs, for every command that reads them."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from modewatch.offline_training.logs.options import LogOptions
+
+if TYPE_CHECKING:
+    from modewatch.models.layout import Layout
+
+_SPELLING = {
+    "time_format": (
+        "FORMAT",
+        "a strptime format such as %%d/%%m/%%Y, or one of: number, epoch, excel, elapsed, row-order",
+    ),
+    "timezone": ("ZONE", "the zone of times with no offset, such as Europe/Amsterdam (default: UTC)"),
+    "decimal": ("MARK", "'.' or ',': the decimal mark, for a log that does not show what 1,234 means"),
+    "encoding": ("NAME", "the encoding of text files (default: UTF-8, UTF-16 or Windows-1252)"),
+}
+
+
+def add_training_log_options(parser: ArgumentParser) -> None:
+    columns = parser.add_argument_group("columns")
+    for flag, meaning in {
+        "--machine": "names the machine (default: machine; without that column each file is a machine)",
+        "--time": "holds the time (default: time); give it twice for a date and a time of day",
+        "--ignore": "leave this column out",
+        "--only": "use no readings but those in this column",
+        "--keep": "use this column even if training would set it aside",
+    }.items():
+        columns.add_argument(flag, metavar="COL", action="append", default=[], help=f"{meaning}; repeatable")
+    columns.add_argument(
+        "--columns",
+        metavar="A,B,...",
+        type=lambda names: names.split(","),
+        help="names for the columns of files with no header; any further ones are numbered",
+    )
+    columns.add_argument("--tag", metavar="COL", help="in a long table, names the sensor (default: tag)")
+    columns.add_argument("--value", metavar="COL", help="in a long table, holds the reading (default: value)")
+    columns.add_argument(
+        "--missing", metavar="VALUE", action="append", default=[], help="means no reading; repeatable"
+    )
+    add_spelling_options(parser)
+
+    maintenance = parser.add_argument_group("maintenance")
+    maintenance.add_argument(
+        "--maintenance", metavar="COL", help="marks maintenance with 1, true or a kind (default: maintenance)"
+    )
+    add_events_option(parser)
+    maintenance.add_argument(
+        "--interval", metavar="COL", help="each row is a finished maintenance interval of this length"
+    )
+    maintenance.add_argument(
+        "--interval-unit",
+        metavar="UNIT",
+        help="seconds, minutes, hours or days: the unit of --interval in a log with timestamps",
+    )
+    maintenance.add_argument(
+        "--run-to-failure", action="store_true", help="each history starts new and ends in a failure"
+    )
+    maintenance.add_argument("--modes-only", action="store_true", help="learn modes and forecast nothing")
+
+
+def log_options(namespace: Namespace) -> LogOptions:
+    return LogOptions(**{field.name: getattr(namespace, field.name) for field in fields(LogOptions)})
+
+
+def add_events_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--events",
+        metavar="FILE",
+        type=Path,
+        action="append",
+        default=[],
+        help="a separate log of maintenance; repeatable",
+    )
+
+
+def add_spelling_options(parser: ArgumentParser) -> None:
+    """Add the options that settle what a log leaves ambiguous. `respelled` applies them to a model's layout."""
+    group = parser.add_argument_group("spelling")
+    for name, (metavar, meaning) in _SPELLING.items():
+        group.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=meaning)
+
+
+def respelled(layout: "Layout", namespace: Namespace) -> "Layout":
+    return layout.changed(**{name: given for name in _SPELLING if (given := getattr(namespace, name))})

@@ -1,0 +1,17 @@
+"""A log once it has been read."""
+
+from dataclasses import dataclass
+
+from modewatch.models.events import Events
+from modewatch.models.layout import Layout
+
+
+@dataclass(frozen=True)
+class Log:
+    layout: Layout
+    machines: tuple[str, ...]
+    """In natural order (m2 before m10). `events.machine` indexes it."""
+    events: Events
+    """Sorted by machine and time, with one event for each pair and none that is empty."""
+    notes: tuple[str, ...] = ()
+    """Sentences on what was read, and on what was ignored and why."""
