@@ -1,0 +1,1 @@
+"""Simulated printer nozzle logs, from a small physical story."""
