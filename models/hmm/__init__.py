@@ -1,0 +1,1 @@
+"""The asymmetric hidden Markov model: one Bayesian network over the sensors for each hidden mode."""

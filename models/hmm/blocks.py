@@ -1,0 +1,177 @@
+"""The likelihood of complete rows, a block at a time, so that every loop runs along the rows and vectorises.
+
+It is the same quantity as `marginals.marginal`, which takes the rows that this cannot.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from modewatch.models.compiled import inlined
+from modewatch.models.hmm.exponential import decay
+from modewatch.models.hmm.gaussian import swamps, wild_density
+from modewatch.models.hmm.marginals import FARTHEST
+from modewatch.models.hmm.packing import (
+    END,
+    IMPOSSIBLE,
+    INTERCEPT,
+    LOG_PEAK,
+    RATE,
+    SHARPNESS,
+    WEIGHTS,
+    Packed,
+)
+from modewatch.models.records import Flags, Floats
+
+BLOCK = 128
+Cells = NDArray[np.uint64]
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def _unreordered(function: Function) -> Function:
+    """A kernel that rounds as written, so that a row's bits do not depend on its place in a block."""
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=False)(function))
+
+
+@_unreordered
+def _load(packed: Packed, values: Floats, first: int, size: int, columns: Floats, left: Flags) -> None:
+    """Turn a block on its side, and flag the rows with a reading that is missing, new or enormous."""
+    rows, flags = values[first : first + size], left[first : first + size]
+    for variable in range(len(packed.levels)):
+        level = packed.levels[variable]
+        low, high = (0.0, float(level)) if level else (-FARTHEST, FARTHEST)
+        for i in range(size):
+            usable = (low <= rows[i, variable]) & (rows[i, variable] < high)
+            columns[variable, i] = rows[i, variable] if usable else 0.0
+            flags[i] |= not usable
+
+
+@inlined
+def locate(packed: Packed, mode: int, variable: int, columns: Floats, size: int, cells: Cells) -> None:
+    """Each row's position among the values of the variable's scope."""
+    for i in range(size):
+        cells[i] = 0
+    for place in range(packed.scopes.shape[2]):
+        member = packed.scopes[mode, variable, place]
+        if member != END:
+            level = np.uint64(packed.levels[member])
+            for i in range(size):
+                cells[i] = cells[i] * level + np.uint64(np.int32(columns[member, i]))
+
+
+@_unreordered
+def _add_nodes(
+    packed: Packed,
+    mode: int,
+    columns: Floats,
+    size: int,
+    cells: Cells,
+    total: Floats,
+    residual: Floats,
+    slope: Floats,
+    precision: Floats,
+    robust: bool,
+) -> None:
+    """Add up the variables' log probabilities and, for the outlier mixture, their derivatives."""
+    for child in packed.order[mode]:
+        numbers = packed.numbers[mode, packed.offsets[mode, child] :]
+        switched = packed.scopes.shape[2] > 0 and packed.scopes[mode, child, 0] != END
+        if switched:
+            locate(packed, mode, child, columns, size, cells)
+        if packed.levels[child]:
+            for i in range(size):
+                total[i] += numbers[cells[i]]
+            continue
+        width, regressors = np.uint64(packed.widths[mode, child]), packed.widths[mode, child] - WEIGHTS
+        for i in range(size):
+            residual[i] = columns[child, i] - _number(numbers, cells, i, width, INTERCEPT, switched)
+        for place in range(regressors):
+            parent = packed.regressors[mode, child, place]
+            for i in range(size):
+                weight = _number(numbers, cells, i, width, WEIGHTS + place, switched)
+                residual[i] -= weight * columns[parent, i]
+        for i in range(size):
+            distance = residual[i] * _number(numbers, cells, i, width, SHARPNESS, switched)
+            total[i] += _number(numbers, cells, i, width, LOG_PEAK, switched) - 0.5 * distance * distance
+        if not robust:
+            continue
+        for i in range(size):
+            precision[child, i] = _number(numbers, cells, i, width, SHARPNESS, switched) ** 2
+            slope[child, i] = residual[i] = residual[i] * precision[child, i]
+        for place in range(regressors):
+            parent = packed.regressors[mode, child, place]
+            for i in range(size):
+                weight = _number(numbers, cells, i, width, WEIGHTS + place, switched)
+                slope[parent, i] -= weight * residual[i]
+                precision[parent, i] += (weight * _number(numbers, cells, i, width, SHARPNESS, switched)) ** 2
+
+
+@inlined
+def _number(numbers: Floats, cells: Cells, i: int, width: np.uint64, column: int, switched: bool) -> float:
+    return float(numbers[cells[i] * width + np.uint64(column)] if switched else numbers[np.uint64(column)])
+
+
+@_unreordered
+def _weigh_outliers(
+    packed: Packed, size: int, wild: Floats, slope: Floats, precision: Floats, top: Floats, odds: Floats
+) -> None:
+    """The density with some reading wild, over the clean density, as odds * exp(top)."""
+    for i in range(size):
+        top[i] = odds[i] = 0.0
+    for variable in range(len(packed.levels)):
+        if not packed.levels[variable]:
+            for i in range(size):
+                variance = 1 / precision[variable, i]
+                excess = 0.5 * slope[variable, i] * slope[variable, i] * variance
+                slope[variable, i], precision[variable, i] = excess, variance
+                top[i] = excess if excess > top[i] else top[i]
+    for variable in range(len(packed.levels)):
+        if not packed.levels[variable]:
+            for i in range(size):
+                width = np.sqrt(2 * np.pi * precision[variable, i])
+                odds[i] += wild[variable, i] * width * decay(slope[variable, i] - top[i])
+
+
+@_unreordered
+def fill_complete_rows(packed: Packed, values: Floats, out: Floats, doubt: Floats, left: Flags) -> None:
+    """Write log p(row | mode) to `out` (N, K), and flag in `left` the rows for which that is not right.
+
+    Unless it is empty, `doubt` (K, N) gets P(some reading is wild | row, mode).
+    """
+    count, lanes = len(packed.levels), min(BLOCK, len(values))
+    columns, wild = np.empty((count, lanes)), np.empty((count, lanes))
+    slope, precision = np.empty((count, lanes)), np.empty((count, lanes))
+    total, residual, top, odds = np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes)
+    cells = np.empty(lanes, np.uint64)
+    clean_rate, all_seen = 1.0, 0.0
+    for variable in range(count):
+        if packed.levels[variable]:
+            all_seen += np.log1p(-packed.outliers[RATE, variable])
+        else:
+            clean_rate -= packed.outliers[RATE, variable]
+    robust = clean_rate < 1
+    for first in range(0, len(values), BLOCK):
+        size = min(BLOCK, len(values) - first)
+        block = out[first : first + size]
+        _load(packed, values, first, size, columns, left)
+        for variable in range(count if robust else 0):
+            for i in range(size):
+                wild[variable, i] = wild_density(packed.outliers, variable, columns[variable, i])
+        for mode in range(len(packed.order)):
+            for i in range(size):
+                total[i] = all_seen
+            _add_nodes(packed, mode, columns, size, cells, total, residual, slope, precision, robust)
+            if robust:
+                _weigh_outliers(packed, size, wild, slope, precision, top, odds)
+                for i in range(size):
+                    residual[i] = odds[i] + clean_rate * decay(-top[i])
+                for i in range(size):
+                    left[first + i] |= swamps(top[i], total[i])
+                    total[i] += top[i] + np.log(residual[i])
+                for i in range(size if doubt.size else 0):
+                    doubt[mode, first + i] = odds[i] / residual[i]
+            for i in range(size):
+                block[i, mode] = total[i] if IMPOSSIBLE < total[i] < np.inf else IMPOSSIBLE

@@ -1,0 +1,57 @@
+"""From rows of readings to the matrix of log-likelihoods, which is all that inference sees."""
+
+import numpy as np
+
+from modewatch.models.compiled import kernel
+from modewatch.models.hmm.blocks import fill_complete_rows
+from modewatch.models.hmm.marginals import load_row, marginal, workspace
+from modewatch.models.hmm.model import Hmm
+from modewatch.models.hmm.packing import Packed, pack
+from modewatch.models.records import Flags, Floats
+
+_UNWANTED = np.empty((0, 0))
+
+
+class Emissions:
+    """A model's networks, ready to score rows. Threads may share one."""
+
+    def __init__(self, hmm: Hmm) -> None:
+        self._packed = pack(hmm)
+
+    def log_likelihoods(self, values: Floats) -> Floats:
+        """log p(row | mode), (N, K), for rows (N, D) of readings and category codes.
+
+        NaN is a missing reading and is summed out exactly, so a row of them scores 0. A code outside a
+        variable's categories, such as -1, is a category never seen, and favours no mode. Results are
+        finite, and a row's bits do not depend on the rows around it.
+        """
+        values = np.require(values, np.float64, ["C", "W"])
+        if values.ndim != 2 or values.shape[1] != len(self._packed.levels):
+            raise ValueError(f"expected rows of {len(self._packed.levels)} values, not {values.shape}")
+        return score_rows(self._packed, values)
+
+
+def score_rows(packed: Packed, values: Floats, doubt: Floats = _UNWANTED) -> Floats:
+    """log p(row | mode). If given, `doubt` (K, N) gets P(a reading is wild), or 1 for an incomplete row."""
+    out = np.empty((len(values), len(packed.order)))
+    left = np.zeros(len(values), np.bool_)
+    fill_complete_rows(packed, values, out, doubt, left)
+    # Called apart, so that a user whose rows are all complete never waits for it to compile.
+    if left.any():
+        _fill_other_rows(packed, values, out, doubt, left)
+    return out
+
+
+@kernel
+def _fill_other_rows(packed: Packed, values: Floats, out: Floats, doubt: Floats, left: Flags) -> None:
+    work = workspace(packed)
+    for index in range(len(values)):
+        if not left[index]:
+            continue
+        novelty, empty = load_row(packed, values, index, work), True
+        for value in work.row:
+            empty &= np.isnan(value)
+        for mode in range(len(packed.order)):
+            out[index, mode] = novelty if empty else novelty + marginal(packed, mode, work)
+            if doubt.size:
+                doubt[mode, index] = 1.0

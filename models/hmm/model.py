@@ -1,0 +1,139 @@
+"""The HMM-A as the model file holds it: K modes, each with its own network over D variables."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from modewatch.models.hmm import graphs
+from modewatch.models.records import Array, Distribution, Record, require
+
+LARGEST_TABLE = 65_536
+"""No network may need a larger table to sum out missing values. Learned ones stay far below."""
+
+
+class Table(Record):
+    """A categorical variable given its parents, which are all categorical."""
+
+    parents: tuple[NonNegativeInt, ...]
+    probabilities: Distribution
+    """(C, levels) a row for each joint value of the parents, the last parent varying fastest."""
+
+
+class Regression(Record):
+    """A continuous variable: linear in its R continuous parents, for each of C values of the others."""
+
+    parents: tuple[NonNegativeInt, ...]
+    intercept: Array
+    """(C,) in the order of a `Table`'s rows."""
+    weights: Array
+    """(C, R)"""
+    deviation: Array
+    """(C,) the standard deviation of what the parents leave unexplained."""
+
+
+class Network(Record):
+    """P(readings | mode), as a conditional linear Gaussian Bayesian network."""
+
+    nodes: tuple[Table | Regression, ...]
+
+    @property
+    def structure(self) -> graphs.Structure:
+        return tuple(node.parents for node in self.nodes)
+
+    @property
+    def arcs(self) -> list[tuple[int, int]]:
+        """(parent, child) pairs."""
+        return [(parent, child) for child, node in enumerate(self.nodes) for parent in node.parents]
+
+
+class Outliers(Record):
+    """What a faulty sensor reads. It is the same in every mode, so it is evidence for none.
+
+    In each row at most one continuous variable is wild: its reading comes from a Cauchy law and says
+    nothing of its true value. A categorical variable may, independently, show a category never seen.
+    """
+
+    rate: Array
+    """(D,) the probability of either fault, per reading."""
+    centre: Array
+    """(D,) the Cauchy law's median."""
+    spread: Array
+    """(D,) half its interquartile range."""
+
+
+class Hmm(Record):
+    levels: tuple[NonNegativeInt, ...]
+    """(D,) each variable's number of categories, or 0 if it is continuous."""
+    start: Distribution
+    """(K,) P(mode at the first step)."""
+    transition: Distribution
+    """(K, K) P(next mode | mode)."""
+    networks: tuple[Network, ...]
+    outliers: Outliers | None = None
+
+    @property
+    def modes(self) -> int:
+        return len(self.networks)
+
+    @property
+    def emission_parameters(self) -> int:
+        """The networks' free parameters."""
+        return sum(
+            graphs.free_parameters(self.levels, child, parents)
+            for network in self.networks
+            for child, parents in enumerate(network.structure)
+        )
+
+    @property
+    def parameters(self) -> int:
+        """The free parameters of the start, the transitions and the networks, as the paper counts them."""
+        return self.modes**2 - 1 + self.emission_parameters
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(self.modes and self.start.shape == (self.modes,), "one start per mode is needed")
+        require(self.transition.shape == (self.modes, self.modes), "one transition per pair is needed")
+        for network in self.networks:
+            _check_network(self.levels, network)
+        if self.outliers is not None:
+            _check_outliers(self.levels, self.outliers)
+        return self
+
+
+class SelectionPoint(Record):
+    """How well a number of modes did in cross-validation."""
+
+    modes: PositiveInt
+    score: float
+    """Held-out log-likelihood, in nats per row with a reading."""
+    standard_error: NonNegativeFloat
+    """Of the difference from the best score, paired on the same held-out data."""
+
+
+def _check_network(levels: graphs.Levels, network: Network) -> None:
+    require(len(network.nodes) == len(levels), "one node per variable is needed")
+    for level, node in zip(levels, network.nodes, strict=True):
+        require(list(node.parents) == sorted(set(node.parents)), "parents must be distinct and ascending")
+        require(all(parent < len(levels) for parent in node.parents), "a parent is not a variable")
+        rows, regressors = graphs.cells(levels, node.parents), len(graphs.continuous(levels, node.parents))
+        if isinstance(node, Table):
+            require(level and not regressors, "a table's variable and parents must be categorical")
+            require(node.probabilities.shape == (rows, level), "a table does not match its parents")
+        else:
+            require(not level, "a regression's variable must be continuous")
+            shapes = node.intercept.shape, node.deviation.shape, node.weights.shape
+            require(
+                shapes == ((rows,), (rows,), (rows, regressors)), "a regression does not match its parents"
+            )
+            require((node.deviation > 0).all(), "deviations must be positive")
+    graphs.parents_first(network.structure)
+    require(graphs.largest_table(levels, network.structure) <= LARGEST_TABLE, "a network is too dense")
+
+
+def _check_outliers(levels: graphs.Levels, outliers: Outliers) -> None:
+    shapes = {outliers.rate.shape, outliers.centre.shape, outliers.spread.shape}
+    require(shapes == {(len(levels),)}, "one outlier law per variable is needed")
+    require((outliers.spread > 0).all(), "outlier spreads must be positive")
+    require(((outliers.rate > 0) & (outliers.rate < 1)).all(), "outlier rates must be between 0 and 1")
+    require(outliers.rate[np.array(levels) == 0].sum() < 1, "outlier rates must sum to less than 1")
