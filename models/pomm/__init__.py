@@ -1,0 +1,1 @@
+"""Partially observable Markov models, and first passage times from models and from sequences."""

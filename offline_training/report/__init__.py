@@ -1,0 +1,1 @@
+"""The model report: one HTML file made from a model file alone."""
