@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from modewatch.models.model_file import Model
-from modewatch.models.records import Ints
-from modewatch.models.spelling import format_time
-from modewatch.service.status import Fleet, Health, Machine, Status
+from modewatch.models.records import Flags, Ints
+from modewatch.models.times import format_time
+from modewatch.service.status import Fleet, Health, Machine, Status, Survival
 from modewatch.service.web.urgency import LEVELS, by_urgency, levels
 
 Document: TypeAlias = dict[str, Any]
@@ -52,7 +52,7 @@ def fleet_document(status: Status, query: FleetQuery) -> Document:
 def machine_document(machine: Machine) -> Document:
     fleet, model = machine.fleet, machine.fleet.model
     (estimate,) = _estimates(fleet, np.zeros(1, dtype=np.int64))
-    laws = [{"times": law.times.tolist(), "survival": law.survival.tolist()} for law in machine.forecasts]
+    laws = [_distribution(law) for law in machine.forecasts]
     kinds = {}
     for index, kind in enumerate(model.kinds):
         kinds[kind.name] = {"last_maintenance": _time(fleet.last_maintenance[0, index].item(), model)}
@@ -69,7 +69,13 @@ def machine_document(machine: Machine) -> Document:
     }
 
 
-def _matching(fleet: Fleet, text: str) -> np.ndarray:
+def _distribution(law: Survival) -> Document | None:
+    """None for a kind that training never saw follow a reading."""
+    known = np.isfinite(law.survival).all()
+    return {"times": law.times.tolist(), "survival": law.survival.tolist()} if known else None
+
+
+def _matching(fleet: Fleet, text: str) -> Flags:
     """(M,) whether the text is in the machine's name or in its confirmed mode's."""
     named = np.array([text in name.casefold() for name in fleet.machines], dtype=bool)
     modes = [index for index, mode in enumerate(fleet.model.modes) if text in mode.name.casefold()]

@@ -44,7 +44,7 @@ class MachineSeries:
         fleet = self._fleet
         yield self._each("off", "1 if the machine said it is off and has sent no reading since.", fleet.off)
         yield self._each("partial_history", "1 if the estimate lacks part of the history.", fleet.partial)
-        yield self._each("surprise", "How unlike the training data its recent readings are.", fleet.surprise)
+        yield self._each("surprise_ratio", "The share of recent readings that surprise.", fleet.surprise)
         yield self._each(
             "last_heard_timestamp_seconds", "When its newest message was processed.", fleet.heard_at
         )
@@ -101,6 +101,7 @@ class MachineSeries:
             self._kinds,
             fleet.last_maintenance,
         )
-        if fleet.model.forecasts is not None:
+        # An interval column may count pages or hours, which cannot be added to a time.
+        if fleet.model.forecasts is not None and fleet.model.layout.interval is None:
             median = fleet.time + fleet.remaining_p50[:, 0]
             yield self._each(f"due_{suffix}", "The median time of its next maintenance.", median)

@@ -2,7 +2,7 @@
 
 import { intervalBar } from "./charts.js";
 import { chip, html, linkRow, modeName, show, table } from "./dom.js";
-import { ago, clockName, count, duration, interval } from "./words.js";
+import { ago, count, duration, interval, ownUnit } from "./words.js";
 
 function notices({ service }) {
   const held = service.partitions.length;
@@ -21,7 +21,7 @@ function heard(machine, now) {
 function machinesTable({ machines, model, now }, selected) {
   const forecasts = model.horizons !== null;
   const end = forecasts && Math.max(model.horizons.warning, ...machines.map((m) => m.remaining_p95 ?? m.remaining_p50 ?? 0));
-  const unit = model.timestamps ? "" : ` (${clockName(model)})`;
+  const unit = ownUnit(model) ? ` (${ownUnit(model)})` : "";
   const headings = [["Machine"], ["Urgency"], ["Mode"], ...(forecasts ? [[`Due in${unit}`, "number"], ["90% interval"]] : []), ["Heard", "number"]];
   return table(headings, machines.map((machine) =>
     linkRow({ machine: machine.machine }, machine.machine === selected, machine.machine,

@@ -2,7 +2,7 @@
 
 import { forecastChart, modesChart } from "./charts.js";
 import { chip, html, linkRow, modeName, show, table } from "./dom.js";
-import { clockName, duration, interval, moment } from "./words.js";
+import { duration, interval, moment, ownUnit, percent } from "./words.js";
 
 function muted(...words) {
   return html("p", { class: "muted" }, words);
@@ -13,7 +13,7 @@ function headline(machine, model) {
   if (machine.remaining_p50 === null) {
     return html("p", { class: "lead" }, "Maintenance is further off than the training data can tell.");
   }
-  const median = html("strong", {}, duration(machine.remaining_p50, model), !model.timestamps && ` (${clockName(model)})`);
+  const median = html("strong", {}, duration(machine.remaining_p50, model), ownUnit(model) && ` (${ownUnit(model)})`);
   return html("p", { class: "lead" }, "Maintenance expected in ", median, `; 90% interval ${interval(machine, model)}.`);
 }
 
@@ -21,7 +21,8 @@ function caveats(machine, model) {
   return muted(
     `As of ${model.timestamps ? "" : `${model.time_columns.join(" ") || "row"} `}${moment(machine.time, model)}.`,
     machine.off && " Switched off.",
-    machine.partial && " Met in mid-life: its earlier history is unknown.");
+    machine.partial && " Met in mid-life: its earlier history is unknown.",
+    machine.surprise >= 0.1 && ` ${percent(machine.surprise)} of its recent readings are unlike the training data.`);
 }
 
 function kindsTable(machine, model, chosen) {
@@ -41,7 +42,7 @@ function kindsTable(machine, model, chosen) {
 
 function forecastPart(machine, model, kind, width) {
   if (machine.distribution === null) return null;
-  const chosen = model.kinds.some(({ name }) => name === kind) ? kind : null;
+  const chosen = model.kinds.some(({ name }) => name === kind) && machine.kinds[kind].distribution ? kind : null;
   return [
     html("h3", {}, `Chance of ${chosen ?? "maintenance"} by then `, html("span", { class: "muted" }, "(shaded: the 90% interval)")),
     forecastChart(chosen === null ? machine : machine.kinds[chosen], model, width),

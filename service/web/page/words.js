@@ -21,9 +21,14 @@ function secondsUnit(seconds) {
   return UNITS.find(([size]) => seconds >= 2 * size) ?? UNITS.at(-1);
 }
 
-// The [size, name] of the unit that suits a length of the log's time.
+// What forecasts count when it is not known to be seconds, as far as the log's column names tell.
+export function ownUnit(model) {
+  return model.interval ?? (model.timestamps ? null : model.time_columns.join(" ") || "rows");
+}
+
+// The [size, name] of the unit that suits a forecast's length.
 export function unitFor(length, model) {
-  return model.timestamps ? secondsUnit(length) : [1, ""];
+  return ownUnit(model) === null ? secondsUnit(length) : [1, ""];
 }
 
 export function duration(length, model) {
@@ -51,9 +56,4 @@ export function instant(time) {
 export function moment(time, model) {
   if (!model.timestamps) return time.toLocaleString(undefined, { maximumFractionDigits: 3 });
   return new Date(1000 * instant(time)).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
-}
-
-// What plain numbers count, as far as the log's column names tell.
-export function clockName(model) {
-  return model.interval ?? (model.time_columns.join(" ") || "rows");
 }

@@ -1,0 +1,274 @@
+"""Write the Grafana dashboards. Run `make dashboards` after changing them."""
+
+from pathlib import Path
+
+from grafana_foundation_sdk.builders import dashboard, statetimeline
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.models import common as styles
+from grafana_foundation_sdk.models import dashboard as schema
+
+from deploy.grafana.panels import SOURCE, board, choice, filled, lines, listing, number, settings, stacked
+
+FOLDER = Path(__file__).parent / "dashboards"
+JOB = 'job="$job"'
+MACHINE = f'{JOB}, machine="$machine"'
+
+# A panel has one unit, but a log's time may be seconds or cycles. Seconds are shown as hours.
+IN_SECONDS = f'modewatch_model_info{{{JOB}, clock="timestamps", rows="readings"}}'
+IN_HOURS = f"scalar(3600 * max({IN_SECONDS}) or vector(1))"
+UNIT = "In hours, or in the log's own unit if that is a plain number or an interval column."
+
+RISK = {"unit": "percentunit", "decimals": 0, "min": 0, "max": 1}
+RISK |= {"custom.cellOptions": {"type": "gauge"}, "color": {"mode": "continuous-GrYlRd"}}
+LENGTH = {"decimals": 1}
+DATE = {"unit": "dateTimeFromNow"}
+
+
+def total(metric, labels=""):
+    return f"sum(modewatch_{metric}{{{JOB}{labels}}})"
+
+
+def rate(metric, by=""):
+    return f"sum by ({by}) (rate(modewatch_{metric}{{{JOB}}}[$__rate_interval]))"
+
+
+def most_urgent():
+    # Without forecasts, the machines most probably in a bad mode come first.
+    bad = f'modewatch_model_mode_info{{{JOB}, severity!="ok"}}'
+    in_bad_mode = f"modewatch_mode_probability{{{JOB}}} and on (instance, mode) {bad}"
+    urgency = (
+        f"max by (machine) (modewatch_warning_risk_ratio{{{JOB}}} + modewatch_critical_risk_ratio{{{JOB}}})"
+        f" or sum by (machine) ({in_bad_mode}) or max by (machine) (0 * modewatch_off{{{JOB}}})"
+    )
+
+    def column(metric, arithmetic="", by="machine"):
+        return (
+            f"max by ({by}) (modewatch_{metric}{{{JOB}}}){arithmetic} and on (machine) topk(100, {urgency})"
+        )
+
+    link = "/d/modewatch-machine?${datasource:queryparam}&${job:queryparam}"
+    link += "&var-machine=${__value.text:percentencode}"
+    return listing(
+        "Who needs maintenance next",
+        f"The 100 machines most at risk. Times left count from the last reading. {UNIT}",
+        ["machine", "mode"],
+        [
+            ("", column("confirmed_mode_info", by="machine, mode"), {}),
+            ("Left (median)", column("remaining_p50", f" / {IN_HOURS}"), LENGTH),
+            ("At least (5%)", column("remaining_p05", f" / {IN_HOURS}"), LENGTH),
+            ("At most (95%)", column("remaining_p95", f" / {IN_HOURS}"), LENGTH),
+            ("Within warning horizon", column("warning_risk_ratio"), RISK),
+            ("Within critical horizon", column("critical_risk_ratio"), RISK),
+            ("Last heard", column("last_heard_timestamp_seconds", " * 1000"), DATE),
+        ],
+        order=("Within warning horizon", "descending"),
+        height=14,
+    ).override_by_name("Machine", settings({"links": [{"title": "Open this machine", "url": link}]}))
+
+
+def fleet():
+    in_mode = f"sum by (mode) (modewatch_machines_in_mode{{{JOB}}})"
+    bad = f'modewatch_model_mode_info{{{JOB}, severity!="ok"}}'
+    due = f"sum by (horizon) (modewatch_machines_due{{{JOB}}})"
+    within = "More likely than not to need maintenance within the model's {} horizon."
+    panels = [
+        number("Machines", "Followed by all replicas.", total("machines")),
+        *(
+            number(
+                f"Due: {horizon}",
+                within.format(horizon),
+                total("machines_due", f', horizon="{horizon}"'),
+                alarm=colour,
+            )
+            for horizon, colour in (("critical", "red"), ("warning", "orange"))
+        ),
+        number(
+            "In a bad mode",
+            "Their confirmed mode has the severity warning or critical.",
+            f"sum({in_mode} and on (mode) {bad}) or 0 * {total('machines')}",
+            alarm="orange",
+        ),
+        number(
+            "Partial history", "Met in mid-life, so their forecasts are wider.", total("machines_partial")
+        ),
+        number("Not listed", "Past the limit on series.", total("machines_omitted"), alarm="orange"),
+        most_urgent(),
+        stacked("Machines in each mode", "By confirmed mode.", ("{{mode}}", in_mode)),
+        lines("Machines due", within.format("warning or critical"), ("{{horizon}}", due)).min(0),
+    ]
+    return board("fleet", "Who needs maintenance next.", "6h"), panels
+
+
+def machine():
+    def own(metric, by=""):
+        return f"max by ({by}) (modewatch_{metric}{{{MACHINE}}})"
+
+    def left(statistic):
+        return f"{own(f'remaining_{statistic}')} / {IN_HOURS}"
+
+    mode = own("confirmed_mode_info", "mode")
+    edge = {"custom.lineWidth": 0, "color": {"mode": "fixed", "fixedColor": "blue"}}
+    horizons = f"max by (horizon) (modewatch_model_horizon{{{JOB}}}) / {IN_HOURS}"
+    forecast = (
+        lines(
+            "Time to maintenance",
+            f"The median inside its 90% interval. {UNIT}",
+            ("median", left("p50")),
+            ("5%", left("p05")),
+            ("95%", left("p95")),
+            ("{{horizon}} horizon", horizons),
+            span=24,
+        )
+        .min(0)
+        .override_by_name("median", settings(edge | {"custom.lineWidth": 2}))
+        .override_by_name("5%", settings(edge))
+        .override_by_name("95%", settings(edge | {"custom.fillBelowTo": "5%", "custom.fillOpacity": 20}))
+    )
+    for horizon, colour in (("warning", "orange"), ("critical", "red")):
+        dashed = {"custom.lineStyle": {"fill": "dash"}, "color": {"mode": "fixed", "fixedColor": colour}}
+        forecast.override_by_name(f"{horizon} horizon", settings(dashed))
+    # The zeros end a spell, and give a lane to each mode that the machine has not been in.
+    lanes = f"{mode} or 0 * max by (mode) (modewatch_model_mode_info{{{JOB}}})"
+    colours = [schema.Threshold(None, "transparent"), schema.Threshold(1, "blue")]
+    timeline = (
+        filled(
+            statetimeline.Panel(), "Modes", "The confirmed mode.", [("{{mode}}", lanes)], span=24, height=7
+        )
+        .show_value(styles.VisibilityMode.NEVER)
+        .merge_values(True)
+        .color_scheme(dashboard.FieldColor().mode(schema.FieldColorModeId.THRESHOLDS))
+        .thresholds(dashboard.ThresholdsConfig().mode(schema.ThresholdsMode.ABSOLUTE).steps(colours))
+    )
+    panels = [
+        number("Mode", "Confirmed.", mode, legend="{{mode}}", span=8).text_mode(styles.BigValueTextMode.NAME),
+        number("Left (median)", UNIT, left("p50")),
+        number(
+            "Within warning horizon", "Risk of maintenance.", own("warning_risk_ratio"), unit="percentunit"
+        ),
+        number(
+            "Within critical horizon", "Risk of maintenance.", own("critical_risk_ratio"), unit="percentunit"
+        ),
+        number(
+            "Last heard",
+            "The forecast is no newer than this.",
+            f"{own('last_heard_timestamp_seconds')} * 1000",
+            unit="dateTimeFromNow",
+        ),
+        forecast,
+        timeline,
+        stacked(
+            "Mode probabilities",
+            "",
+            ("{{mode}}", own("mode_probability", "mode")),
+            unit="percentunit",
+            span=8,
+        ).max(1),
+        lines(
+            "Risk by kind",
+            "Of each kind of maintenance, within the warning horizon.",
+            ("{{kind}}", own("kind_warning_risk_ratio", "kind")),
+            unit="percentunit",
+            span=8,
+        )
+        .min(0)
+        .max(1),
+        lines(
+            "Surprise",
+            "The share of recent readings that surprise the model: 1% on the training data.",
+            ("surprise", own("surprise_ratio")),
+            unit="percentunit",
+            span=8,
+        ),
+    ]
+    # A mark is drawn where the time of the last maintenance moves, or appears on a machine already known.
+    last = f'{{__name__=~"modewatch_last_maintenance_(time|timestamp_seconds)", {MACHINE}}}'
+    before = f"max by (kind) (last_over_time({last}[1h] offset $__interval))"
+    known = f"last_over_time(modewatch_off{{{MACHINE}}}[1h] offset $__interval)"
+    marks = (
+        dashboard.AnnotationQuery()
+        .name("Maintenance")
+        .datasource(SOURCE)
+        .enable(True)
+        .icon_color("green")
+        .expr(f"(group by (kind) ({last}) unless max by (kind) ({last}) <= {before}) and on () {known}")
+        .step("30s")
+        .placement(None)
+        .title_format("{{kind}}")
+    )
+    page = board("machine", "One machine's modes and forecast.", "24h").annotation(marks)
+    return page.with_variable(
+        choice("machine", "Machine", f"label_values(modewatch_off{{{JOB}}}, machine)")
+    ), panels
+
+
+def service():
+    def commits(quantile):
+        return f"histogram_quantile({quantile}, {rate('commit_duration_seconds_bucket', 'le')})"
+
+    def of_each(metric):
+        return "{{instance}}", f"{metric}{{{JOB}}}"
+
+    outcomes = f"sum by (outcome) (increase(modewatch_forecast_outcomes_total{{{JOB}}}[1d]))"
+    unserved = f"max(modewatch_partitions{{{JOB}}}) - (count(modewatch_partition_info{{{JOB}}}) or vector(0))"
+    panels = [
+        number("Ready replicas", "", total("ready"), span=6),
+        number("Partitions with no replica", "", unserved, alarm="red", span=6),
+        number("Lag", "Messages not yet consumed.", total("lag_messages"), span=6),
+        number(
+            "Models in service",
+            "More than one means that replicas disagree.",
+            f"count(group by (fingerprint) (modewatch_model_info{{{JOB}}}))",
+            span=6,
+        ),
+        lines(
+            "Messages", "Consumed a second.", ("{{instance}}", rate("messages_total", "instance")), unit="cps"
+        ),
+        lines("Lag", "Messages not yet consumed.", of_each("modewatch_lag_messages")).min(0),
+        stacked(
+            "Rejects", "By reason.", ("{{reason}}", rate("rejected_messages_total", "reason")), unit="cps"
+        ),
+        lines(
+            "Ignored",
+            "Not rejected, but often a sign of a producer that has changed.",
+            ("duplicates", rate("repeated_messages_total")),
+            ("unknown fields", rate("unknown_fields_total")),
+            unit="cps",
+        ),
+        lines(
+            "Commits",
+            "An abort is redone from the last commit, and loses nothing.",
+            ("commits", rate("commit_duration_seconds_count")),
+            ("aborts", rate("aborts_total")),
+            ("restores", rate("restores_total")),
+            unit="cps",
+        ),
+        lines("Commit time", "", ("median", commits(0.5)), ("99%", commits(0.99)), unit="s").min(0),
+        stacked(
+            "How forecasts fared",
+            "Maintenance in the past day, against the 90% interval of the first warning.",
+            ("{{outcome}}", outcomes),
+            span=8,
+        ),
+        lines(
+            "CPU",
+            "In cores. One replica can use about one.",
+            ("{{instance}}", f"rate(process_cpu_seconds_total{{{JOB}}}[$__rate_interval])"),
+            span=8,
+        ).min(0),
+        lines("Memory", "", of_each("process_resident_memory_bytes"), unit="bytes", span=8).min(0),
+    ]
+    return board("service", "Rate, lag, rejects and commits.", "3h"), panels
+
+
+def dashboards():
+    """Each dashboard's file name and text."""
+    for design in (fleet, machine, service):
+        page, panels = design()
+        for index, panel in enumerate(panels, start=1):
+            page.with_panel(panel.id(index))
+        yield f"{design.__name__}.json", JSONEncoder(sort_keys=True, indent=1).encode(page.build()) + "\n"
+
+
+if __name__ == "__main__":
+    for name, text in dashboards():
+        (FOLDER / name).write_text(text)

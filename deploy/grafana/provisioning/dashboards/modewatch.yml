@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: modewatch
+    folder: modewatch
+    type: file
+    options:
+      path: /etc/grafana/dashboards

@@ -1,0 +1,65 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: modewatch
+spec:
+  # Replicas share the events topic's partitions. More replicas than partitions stand by.
+  replicas: 2
+  selector:
+    matchLabels: &labels
+      app.kubernetes.io/name: modewatch
+  template:
+    metadata:
+      labels: *labels
+    spec:
+      # Kubernetes would otherwise set MODEWATCH_PORT to "tcp://..." for a Service named modewatch.
+      enableServiceLinks: false
+      automountServiceAccountToken: false
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: *labels}
+      containers:
+        - name: modewatch
+          image: modewatch:local
+          envFrom:
+            - configMapRef: {name: modewatch-settings}
+            - secretRef: {name: modewatch-secrets, optional: true}
+          ports:
+            - {name: http, containerPort: 8000}
+          # A replica that waits for the broker is alive but not ready, and is not restarted.
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            failureThreshold: 90
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 15
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 3
+          resources:
+            requests: {cpu: 250m, memory: 512Mi}
+            limits: {cpu: "2", memory: 1Gi}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: model, mountPath: /data, readOnly: true}
+            - {name: scratch, mountPath: /tmp}
+      volumes:
+        - name: model
+          configMap: {name: modewatch-model}
+        - name: scratch
+          emptyDir: {sizeLimit: 128Mi}

@@ -1,0 +1,25 @@
+route:
+  # Healthy machines change mode too, so alerts of severity "info" are shown but sent to nobody.
+  receiver: nobody
+  group_by: [alertname, job, severity]
+  group_wait: 10s
+  group_interval: 1m
+  repeat_interval: 12h
+  routes:
+    - matchers: ['severity="critical"']
+      receiver: page
+    - matchers: ['severity="warning"']
+      receiver: ticket
+
+inhibit_rules:
+  - source_matchers: ['alertname="ModewatchMaintenanceDue"', 'severity="critical"']
+    target_matchers: ['alertname="ModewatchMaintenanceDue"', 'severity="warning"']
+    equal: [job, machine]
+
+# Nothing is sent until a receiver has an integration, such as:
+#   webhook_configs:
+#     - url: https://alerts.example.com/modewatch
+receivers:
+  - name: nobody
+  - name: ticket
+  - name: page

@@ -1,0 +1,189 @@
+# The thresholds come first. Each alert has an entry in docs/runbook.md.
+# The rules expect one Prometheus job for each model, with a name that starts with "modewatch".
+groups:
+  - name: modewatch
+    # The rules of one group run in order, so an alert sees what was recorded at the same instant.
+    rules:
+      # Thresholds ----------------------------------------------------------------------------------------
+
+      # Maintenance is due when it is more likely than not within a horizon. The horizons are the model's.
+      - record: modewatch:due_risk:threshold
+        expr: vector(0.5)
+      # How long a mode change is announced, in seconds, even if the machine has changed back.
+      - record: modewatch:recent_change_seconds:threshold
+        expr: vector(15 * 60)
+      # The share of a machine's recent readings that surprise the model. It is 0.01 on the training data.
+      - record: modewatch:surprise:threshold
+        expr: vector(0.5)
+      # A replica that is this many messages behind does not know the present.
+      - record: modewatch:lag_messages:threshold
+        expr: vector(10000)
+      - record: modewatch:rejected_ratio:threshold
+        expr: vector(0.01)
+      # Silence is five steps of the model, and at least 15 minutes. A clock of plain numbers says nothing
+      # of how often a machine reports, so it gets 6 hours. A machine that reports once for each maintenance
+      # is rightly quiet in between, and gets no threshold.
+      - record: job:modewatch_silence_seconds:threshold
+        expr: |
+          max by (job) (
+            clamp_min(5 * modewatch_model_step, 15 * 60)
+              and on (job, instance) modewatch_model_info{clock="timestamps", rows="readings"}
+            or 6 * 3600 * modewatch_model_info{clock="numbers", rows="readings"}
+          )
+
+      # Whether the whole fleet is in view ----------------------------------------------------------------
+
+      # The share of the partitions that a ready replica holds.
+      - record: job:modewatch_partitions_served:ratio
+        expr: |
+          count by (job) (
+            group by (job, partition) (modewatch_partition_info and on (job, instance) modewatch_ready == 1)
+          ) / max by (job) (modewatch_partitions > 0)
+          or 0 * max by (job) (up{job=~"modewatch.*"})
+      - record: instance:modewatch_current:info
+        expr: |
+          modewatch_ready == 1
+          unless modewatch_lag_messages > scalar(modewatch:lag_messages:threshold)
+      # Present while a machine's series may be missing for a reason other than its retirement: some
+      # partition was unserved within two minutes, or a replica is behind. It ends a day after the job does.
+      - record: job:modewatch_unsettled:info
+        expr: |
+          present_over_time(job:modewatch_partitions_served:ratio[1d])
+            unless (job:modewatch_partitions_served:ratio and min_over_time(job:modewatch_partitions_served:ratio[2m]) == 1)
+          or group by (job) (modewatch_ready unless instance:modewatch_current:info)
+
+      # Machines, whichever replica has them --------------------------------------------------------------
+      # Each rule drops the instance, and repeats its own last value while the fleet is unsettled. So a
+      # restart or a partition's move neither fires nor resets an alert, and a retired machine's alerts end.
+
+      - record: machine:modewatch_warning_risk:ratio
+        expr: |
+          max by (job, machine) (modewatch_warning_risk_ratio)
+          or (machine:modewatch_warning_risk:ratio and on (job) job:modewatch_unsettled:info)
+      # A machine that is switched off is no reason to page anyone.
+      - record: machine:modewatch_running_critical_risk:ratio
+        expr: |
+          max by (job, machine) (modewatch_critical_risk_ratio * (1 - modewatch_off))
+          or (machine:modewatch_running_critical_risk:ratio and on (job) job:modewatch_unsettled:info)
+      - record: machine:modewatch_since_mode_change:seconds
+        expr: |
+          time() - max by (job, machine) (modewatch_mode_change_timestamp_seconds)
+          or (machine:modewatch_since_mode_change:seconds and on (job) job:modewatch_unsettled:info)
+      # 0 for as long as the machine stays in the mode.
+      - record: machine_mode:modewatch_since_bad_mode:seconds
+        expr: |
+          min by (job, machine, mode, severity) (
+            (
+              0 * modewatch_bad_mode_entry_timestamp_seconds and modewatch_confirmed_mode_info
+              or time() - modewatch_bad_mode_entry_timestamp_seconds
+            ) * on (job, instance, mode) group_left (severity) modewatch_model_mode_info
+          )
+          or (machine_mode:modewatch_since_bad_mode:seconds and on (job) job:modewatch_unsettled:info)
+      # Silence as a multiple of the threshold. Only a replica that is up to date can tell.
+      - record: machine:modewatch_silence:ratio
+        expr: |
+          min by (job, machine) (
+            (time() - modewatch_last_heard_timestamp_seconds) * (1 - modewatch_off)
+            and on (job, instance) instance:modewatch_current:info
+          ) / on (job) group_left job:modewatch_silence_seconds:threshold
+          or (machine:modewatch_silence:ratio and on (job) job:modewatch_unsettled:info)
+      - record: machine:modewatch_surprise:ratio
+        expr: |
+          max by (job, machine) (modewatch_surprise_ratio)
+          or (machine:modewatch_surprise:ratio and on (job) job:modewatch_unsettled:info)
+
+      # Alerts on machines --------------------------------------------------------------------------------
+
+      # The service has already confirmed a change, so these two do not wait.
+      - alert: ModewatchModeChanged
+        expr: machine:modewatch_since_mode_change:seconds < scalar(modewatch:recent_change_seconds:threshold)
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.machine }} changed mode."
+          runbook: docs/runbook.md#modewatchmodechanged
+      # Its severity is the mode's own.
+      - alert: ModewatchBadModeEntered
+        expr: machine_mode:modewatch_since_bad_mode:seconds < scalar(modewatch:recent_change_seconds:threshold)
+        annotations:
+          summary: "{{ $labels.machine }} entered the mode {{ $labels.mode }}."
+          runbook: docs/runbook.md#modewatchbadmodeentered
+      - alert: ModewatchMaintenanceDue
+        expr: machine:modewatch_warning_risk:ratio >= scalar(modewatch:due_risk:threshold)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.machine }} needs maintenance within the warning horizon ({{ $value | humanizePercentage }} likely)."
+          runbook: docs/runbook.md#modewatchmaintenancedue
+      - alert: ModewatchMaintenanceDue
+        expr: machine:modewatch_running_critical_risk:ratio >= scalar(modewatch:due_risk:threshold)
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.machine }} needs maintenance within the critical horizon ({{ $value | humanizePercentage }} likely)."
+          runbook: docs/runbook.md#modewatchmaintenancedue
+      - alert: ModewatchMachineSilent
+        expr: machine:modewatch_silence:ratio > 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.machine }} has stopped reporting, and did not say that it is off."
+          runbook: docs/runbook.md#modewatchmachinesilent
+      - alert: ModewatchModelNoLongerFits
+        expr: machine:modewatch_surprise:ratio > scalar(modewatch:surprise:threshold)
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The readings of {{ $labels.machine }} are unlike anything that the model was trained on."
+          runbook: docs/runbook.md#modewatchmodelnolongerfits
+
+      # Alerts on the service -----------------------------------------------------------------------------
+
+      - alert: ModewatchDown
+        expr: job:modewatch_partitions_served:ratio < 1 or absent(up{job=~"modewatch.*"})
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No ready replica is following some or all of the machines.
+          runbook: docs/runbook.md#modewatchdown
+      - alert: ModewatchLagGrowing
+        expr: |
+          sum by (job) (modewatch_lag_messages) > scalar(modewatch:lag_messages:threshold)
+          and deriv(sum by (job) (modewatch_lag_messages)[10m:30s]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The service is {{ $value | humanize }} messages behind, and losing ground."
+          runbook: docs/runbook.md#modewatchlaggrowing
+      - alert: ModewatchRejectsRising
+        expr: |
+          sum by (job, reason) (rate(modewatch_rejected_messages_total[15m]))
+            / on (job) group_left sum by (job) (rate(modewatch_messages_total[15m]))
+          > scalar(modewatch:rejected_ratio:threshold)
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of messages are rejected as {{ $labels.reason }}."
+          runbook: docs/runbook.md#modewatchrejectsrising
+      - alert: ModewatchModelRefused
+        expr: sum by (job) (increase(modewatch_refused_models_total[1h])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A new model file was refused, and the old model is still in service.
+          runbook: docs/runbook.md#modewatchmodelrefused
+      - alert: ModewatchMachinesOmitted
+        expr: sum by (job) (modewatch_machines_omitted) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} machines have no series of their own, so no alert can name them."
+          runbook: docs/runbook.md#modewatchmachinesomitted

@@ -1,0 +1,200 @@
+# For `promtool test rules`: each alert firing and quiet. Sample n of a series is at minute n.
+rule_files: [../../deploy/prometheus/rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a change is announced for 15 minutes, and only a bad mode is more than information
+    interval: 1m
+    input_series:
+      - {series: 'modewatch_model_mode_info{job="modewatch",instance="a",mode="idle",severity="ok"}', values: 1x60}
+      - {series: 'modewatch_model_mode_info{job="modewatch",instance="a",mode="worn",severity="critical"}', values: 1x60}
+      - {series: 'modewatch_mode_change_timestamp_seconds{job="modewatch",instance="a",machine="healthy"}', values: _x10 590x50}
+      - {series: 'modewatch_confirmed_mode_info{job="modewatch",instance="a",machine="healthy",mode="idle"}', values: 1x60}
+      # It went into the bad mode and came back between two scrapes.
+      - {series: 'modewatch_bad_mode_entry_timestamp_seconds{job="modewatch",instance="a",machine="back",mode="worn"}', values: _x10 580x50}
+      - {series: 'modewatch_confirmed_mode_info{job="modewatch",instance="a",machine="back",mode="idle"}', values: 1x60}
+      - {series: 'modewatch_bad_mode_entry_timestamp_seconds{job="modewatch",instance="a",machine="stays",mode="worn"}', values: _x10 580x50}
+      - {series: 'modewatch_confirmed_mode_info{job="modewatch",instance="a",machine="stays",mode="worn"}', values: _x10 1x40 stale}
+    alert_rule_test:
+      - {alertname: ModewatchModeChanged, eval_time: 9m, exp_alerts: []}
+      - alertname: ModewatchModeChanged
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: modewatch, machine: healthy, severity: info}
+            exp_annotations: {summary: healthy changed mode., runbook: "docs/runbook.md#modewatchmodechanged"}
+      - {alertname: ModewatchModeChanged, eval_time: 26m, exp_alerts: []}
+      - {alertname: ModewatchBadModeEntered, eval_time: 9m, exp_alerts: []}
+      - alertname: ModewatchBadModeEntered
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: modewatch, machine: back, mode: worn, severity: critical}
+            exp_annotations: {summary: back entered the mode worn., runbook: "docs/runbook.md#modewatchbadmodeentered"}
+          - &stays
+            exp_labels: {job: modewatch, machine: stays, mode: worn, severity: critical}
+            exp_annotations: {summary: stays entered the mode worn., runbook: "docs/runbook.md#modewatchbadmodeentered"}
+      - {alertname: ModewatchBadModeEntered, eval_time: 45m, exp_alerts: [*stays]}
+      - {alertname: ModewatchBadModeEntered, eval_time: 52m, exp_alerts: []}
+
+  - name: maintenance is due by each horizon, a blip is not, and a machine that is off does not page
+    interval: 1m
+    input_series:
+      - {series: 'modewatch_warning_risk_ratio{job="modewatch",instance="a",machine="m"}', values: 0.2x4 0.8x24 0.1x9}
+      - {series: 'modewatch_critical_risk_ratio{job="modewatch",instance="a",machine="m"}', values: 0.1x14 0.6x14 0x9}
+      - {series: 'modewatch_off{job="modewatch",instance="a",machine="m"}', values: 0x24 1x14}
+      - {series: 'modewatch_warning_risk_ratio{job="modewatch",instance="a",machine="blip"}', values: 0.2x8 0.9x2 0.2x30}
+    alert_rule_test:
+      - {alertname: ModewatchMaintenanceDue, eval_time: 9m, exp_alerts: []}
+      - alertname: ModewatchMaintenanceDue
+        eval_time: 11m
+        exp_alerts:
+          - &soon
+            exp_labels: {job: modewatch, machine: m, severity: warning}
+            exp_annotations:
+              summary: m needs maintenance within the warning horizon (80% likely).
+              runbook: docs/runbook.md#modewatchmaintenancedue
+      - alertname: ModewatchMaintenanceDue
+        eval_time: 18m
+        exp_alerts:
+          - *soon
+          - exp_labels: {job: modewatch, machine: m, severity: critical}
+            exp_annotations:
+              summary: m needs maintenance within the critical horizon (60% likely).
+              runbook: docs/runbook.md#modewatchmaintenancedue
+      - {alertname: ModewatchMaintenanceDue, eval_time: 26m, exp_alerts: [*soon]}
+      - {alertname: ModewatchMaintenanceDue, eval_time: 30m, exp_alerts: []}
+
+  - name: silence is judged by the model's clock, and a machine that is off is not silent
+    interval: 1m
+    input_series:
+      - {series: 'modewatch_ready{job="modewatch",instance="a"}', values: 1x400}
+      - {series: 'modewatch_model_info{job="modewatch",instance="a",clock="timestamps",rows="readings"}', values: 1x400}
+      - {series: 'modewatch_model_step{job="modewatch",instance="a"}', values: 600x400}
+      - {series: 'modewatch_last_heard_timestamp_seconds{job="modewatch",instance="a",machine="mute"}', values: 0x400}
+      - {series: 'modewatch_off{job="modewatch",instance="a",machine="mute"}', values: 0x400}
+      - {series: 'modewatch_last_heard_timestamp_seconds{job="modewatch",instance="a",machine="resting"}', values: 0x400}
+      - {series: 'modewatch_off{job="modewatch",instance="a",machine="resting"}', values: 1x400}
+      - {series: 'modewatch_last_heard_timestamp_seconds{job="modewatch",instance="a",machine="talking"}', values: 0+60x400}
+      - {series: 'modewatch_off{job="modewatch",instance="a",machine="talking"}', values: 0x400}
+      - {series: 'modewatch_ready{job="modewatch-cycles",instance="b"}', values: 1x400}
+      - {series: 'modewatch_model_info{job="modewatch-cycles",instance="b",clock="numbers",rows="readings"}', values: 1x400}
+      - {series: 'modewatch_model_step{job="modewatch-cycles",instance="b"}', values: 1x400}
+      - {series: 'modewatch_last_heard_timestamp_seconds{job="modewatch-cycles",instance="b",machine="mute"}', values: 0x400}
+      - {series: 'modewatch_off{job="modewatch-cycles",instance="b",machine="mute"}', values: 0x400}
+      - {series: 'modewatch_ready{job="modewatch-intervals",instance="c"}', values: 1x400}
+      - {series: 'modewatch_model_info{job="modewatch-intervals",instance="c",clock="timestamps",rows="intervals"}', values: 1x400}
+      - {series: 'modewatch_model_step{job="modewatch-intervals",instance="c"}', values: 1x400}
+      - {series: 'modewatch_last_heard_timestamp_seconds{job="modewatch-intervals",instance="c",machine="mute"}', values: 0x400}
+      - {series: 'modewatch_off{job="modewatch-intervals",instance="c",machine="mute"}', values: 0x400}
+    alert_rule_test:
+      - {alertname: ModewatchMachineSilent, eval_time: 50m, exp_alerts: []}
+      - alertname: ModewatchMachineSilent
+        eval_time: 57m
+        exp_alerts:
+          - &mute
+            exp_labels: {job: modewatch, machine: mute, severity: warning}
+            exp_annotations: &silent
+              summary: mute has stopped reporting, and did not say that it is off.
+              runbook: docs/runbook.md#modewatchmachinesilent
+      - {alertname: ModewatchMachineSilent, eval_time: 6h, exp_alerts: [*mute]}
+      - alertname: ModewatchMachineSilent
+        eval_time: 6h7m
+        exp_alerts: [*mute, {exp_labels: {job: modewatch-cycles, machine: mute, severity: warning}, exp_annotations: *silent}]
+
+  - name: lasting surprise means that the model no longer fits, and a short spell does not
+    interval: 1m
+    input_series:
+      - {series: 'modewatch_surprise_ratio{job="modewatch",instance="a",machine="drifted"}', values: 0.8x40}
+      - {series: 'modewatch_surprise_ratio{job="modewatch",instance="a",machine="startled"}', values: 0x14 0.8x19 0x9}
+    alert_rule_test:
+      - {alertname: ModewatchModelNoLongerFits, eval_time: 29m, exp_alerts: []}
+      - alertname: ModewatchModelNoLongerFits
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {job: modewatch, machine: drifted, severity: warning}
+            exp_annotations:
+              summary: The readings of drifted are unlike anything that the model was trained on.
+              runbook: docs/runbook.md#modewatchmodelnolongerfits
+
+  - name: the service is down when it does not answer, is not ready or leaves a partition, but not for a restart
+    interval: 1m
+    input_series:
+      - {series: 'up{job="modewatch",instance="a"}', values: 1x4 0x2 1x1 0x9 1x39}
+      - {series: 'modewatch_ready{job="modewatch",instance="a"}', values: 1x4 stale _x2 1x1 stale _x9 1x9 0x9 1x19}
+      - {series: 'modewatch_partitions{job="modewatch",instance="a"}', values: 1x4 stale _x2 1x1 stale _x9 1x29 2x9}
+      - {series: 'modewatch_partition_info{job="modewatch",instance="a",partition="0"}', values: 1x4 stale _x2 1x1 stale _x9 1x39}
+    alert_rule_test:
+      - {alertname: ModewatchDown, eval_time: 7m, exp_alerts: []}
+      - alertname: ModewatchDown
+        eval_time: 16m
+        exp_alerts:
+          - &down
+            exp_labels: {job: modewatch, severity: critical}
+            exp_annotations: &unserved
+              summary: No ready replica is following some or all of the machines.
+              runbook: docs/runbook.md#modewatchdown
+      - {alertname: ModewatchDown, eval_time: 21m, exp_alerts: []}
+      - {alertname: ModewatchDown, eval_time: 36m, exp_alerts: [*down]}
+      - {alertname: ModewatchDown, eval_time: 45m, exp_alerts: []}
+      - {alertname: ModewatchDown, eval_time: 56m, exp_alerts: [*down]}
+
+  - name: the service is down when Prometheus finds no replica at all
+    interval: 1m
+    input_series:
+      - {series: 'up{job="node",instance="a"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: ModewatchDown, eval_time: 6m, exp_alerts: [{exp_labels: {severity: critical}, exp_annotations: *unserved}]}
+
+  - name: lag matters when it is large and growing
+    interval: 1m
+    input_series:
+      - {series: 'modewatch_lag_messages{job="modewatch",instance="a"}', values: 20000+1000x30}
+      - {series: 'modewatch_lag_messages{job="modewatch-catching-up",instance="b"}', values: 900000-1000x30}
+      - {series: 'modewatch_lag_messages{job="modewatch-small",instance="c"}', values: 0+10x30}
+    alert_rule_test:
+      - {alertname: ModewatchLagGrowing, eval_time: 5m, exp_alerts: []}
+      - alertname: ModewatchLagGrowing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: modewatch, severity: warning}
+            exp_annotations:
+              summary: The service is 40k messages behind, and losing ground.
+              runbook: docs/runbook.md#modewatchlaggrowing
+
+  - name: rejects matter as a lasting share of the messages
+    interval: 1m
+    input_series:
+      - {series: 'modewatch_messages_total{job="modewatch",instance="a"}', values: 0+1000x60}
+      - {series: 'modewatch_rejected_messages_total{job="modewatch",instance="a",reason="late"}', values: 0+2x60}
+      - {series: 'modewatch_rejected_messages_total{job="modewatch",instance="a",reason="malformed"}', values: 0x19 100+100x40}
+    alert_rule_test:
+      - {alertname: ModewatchRejectsRising, eval_time: 25m, exp_alerts: []}
+      - alertname: ModewatchRejectsRising
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {job: modewatch, reason: malformed, severity: warning}
+            exp_annotations:
+              summary: 10% of messages are rejected as malformed.
+              runbook: docs/runbook.md#modewatchrejectsrising
+
+  - name: a refused model and machines past the series limit are reported
+    interval: 1m
+    input_series:
+      - {series: 'modewatch_refused_models_total{job="modewatch",instance="a"}', values: 0x9 1x20}
+      - {series: 'modewatch_machines_omitted{job="modewatch",instance="a"}', values: 0x9 7x20}
+    alert_rule_test:
+      - {alertname: ModewatchModelRefused, eval_time: 9m, exp_alerts: []}
+      - alertname: ModewatchModelRefused
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: modewatch, severity: warning}
+            exp_annotations:
+              summary: A new model file was refused, and the old model is still in service.
+              runbook: docs/runbook.md#modewatchmodelrefused
+      - {alertname: ModewatchMachinesOmitted, eval_time: 20m, exp_alerts: []}
+      - alertname: ModewatchMachinesOmitted
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {job: modewatch, severity: warning}
+            exp_annotations:
+              summary: 7 machines have no series of their own, so no alert can name them.
+              runbook: docs/runbook.md#modewatchmachinesomitted
