@@ -1,11 +1,14 @@
-"""The numba settings that every kernel shares."""
+"""The numba settings that every kernel shares, and running kernels on all the cores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, cast
 
 import numba
 
 Function = TypeVar("Function", bound=Callable[..., object])
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # Sums may be reordered so that loops vectorise. NaN marks a missing reading and infinity an impossible
 # one, so the flags that assume them away stay off.
@@ -21,3 +24,9 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a small step into each kernel that calls it, which spares a call per row."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """The results in order. NUMBA_NUM_THREADS limits the threads, and never changes a result."""
+    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
+        return list(pool.map(work, items))

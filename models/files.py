@@ -1,7 +1,7 @@
 """Writing a file whole or not at all."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,3 +26,12 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}. Choose another path.") from error
+
+
+def check_output(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse, before any work is done, an output that has no folder or would replace an input."""
+    if path.is_dir() or not path.resolve().parent.is_dir():
+        problem = "it is a folder" if path.is_dir() else "its folder does not exist"
+        raise InputError(f"cannot write {path}: {problem}. Choose another path.")
+    if path.is_file() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"cannot write {path}: it is also an input, and would be lost. Choose another path.")

@@ -1,0 +1,46 @@
+"""Rename a model's modes, or set their severities and the alert horizons."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from modewatch.cli.lengths import length_of_time
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", type=Path, help="changed in place; with no option, only shown"
+    )
+    for flag, second, meaning in (
+        ("--rename", "NAME", "MODE is a name or a number, as `train` prints them"),
+        ("--severity", "LEVEL", "ok, warning or critical"),
+    ):
+        parser.add_argument(
+            flag,
+            nargs=2,
+            metavar=("MODE", second),
+            action="append",
+            default=[],
+            help=f"{meaning}; repeatable",
+        )
+    parser.add_argument(
+        "--warning", metavar="H", help="warn when maintenance is due within this time, such as 2d"
+    )
+    parser.add_argument("--critical", metavar="H", help="the same for critical alerts")
+
+
+def run(options: Namespace) -> None:
+    from modewatch.models.model_file import load_model, save_model
+    from modewatch.offline_training.assembly.account import account
+    from modewatch.offline_training.assembly.editing import edited
+
+    model = load_model(options.model)
+    if options.rename or options.severity or options.warning or options.critical:
+        model = edited(
+            model,
+            names=dict(options.rename),
+            severities=dict(options.severity),
+            warning=length_of_time("--warning", options.warning, model.layout.timestamps),
+            critical=length_of_time("--critical", options.critical, model.layout.timestamps),
+        )
+        save_model(model, options.model)
+    print(account(model))

@@ -1,0 +1,50 @@
+"""Write each reading's mode and remaining time."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from modewatch.cli.lengths import length_of_time
+from modewatch.cli.log_options import add_events_option, add_spelling_options, respelled
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", type=Path)
+    parser.add_argument("logs", metavar="LOG", type=Path, nargs="+", help="files or folders")
+    parser.add_argument(
+        "-o", "--output", metavar="OUT.csv", type=Path, required=True, help="the table to write"
+    )
+    add_events_option(parser)
+    parser.add_argument(
+        "--last", action="store_true", help="only each machine as it is at the end of the log"
+    )
+    parser.add_argument("--changes", action="store_true", help="the confirmed mode changes instead")
+    parser.add_argument("--horizon", metavar="H", help="add the risk within this time, such as 125 or 2d")
+    parser.add_argument(
+        "--kind", metavar="KIND", help="forecast this kind of maintenance (default: any unplanned)"
+    )
+    parser.add_argument("--target-mode", metavar="MODE", help="forecast the first passage to this mode")
+    add_spelling_options(parser)
+
+
+def run(options: Namespace) -> None:
+    from modewatch.models.files import check_output
+    from modewatch.models.model_file import load_model
+    from modewatch.offline_training.logs.reading import read_log
+    from modewatch.offline_training.logs.writing import write_table
+    from modewatch.offline_training.prediction import PredictionOptions, predict
+
+    check_output(options.output, [options.model, *options.logs, *options.events])
+    model = load_model(options.model)
+    settings = PredictionOptions(
+        last=options.last,
+        changes=options.changes,
+        horizon=length_of_time("--horizon", options.horizon, model.layout.timestamps),
+        kind=options.kind,
+        target_mode=options.target_mode,
+    )
+    log = read_log(options.logs, respelled(model.layout, options), events=options.events)
+    table, notes = predict(model, log, settings)
+    write_table(options.output, table)
+    for note in (*log.notes, *notes):
+        print(note, file=sys.stderr)

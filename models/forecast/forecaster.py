@@ -1,0 +1,223 @@
+"""From an outlook to the law of the time that remains."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from modewatch.models.errors import InputError
+from modewatch.models.forecast import table
+from modewatch.models.forecast.age import age_weights
+from modewatch.models.forecast.laws import Blend, Forecasts, Method, Target
+from modewatch.models.model_file import Model
+from modewatch.models.records import Floats
+from modewatch.models.tracking.outlook import Outlook
+
+_LONGEST_PASSAGE_TO_A_MODE = 1e7
+"""In steps."""
+_BATCH = 2048
+_AGE_ALONE = Blend(shares={"age": 1.0})
+
+
+class Forecast(NamedTuple):
+    """Of the remaining time T, in the log's unit. NaN is a figure that the data cannot identify."""
+
+    mean: Floats
+    p05: Floats
+    p50: Floats
+    p95: Floats
+    risk: Floats
+    """(M, horizons) P(T <= horizon)."""
+    capped: Floats
+    """(M, horizons) E[min(T, horizon)]."""
+
+
+class Passage:
+    """One target's passage tables, and the entry weights that each forecaster gives them."""
+
+    def __init__(self, model: Model, forecasts: Forecasts, target: Target) -> None:
+        self.grid = table.make_grid(forecasts.end)
+        self._model, self._forecasts, self._target = model, forecasts, target
+        self._tables: dict[Method, Floats] = {}
+
+    def table(self, method: Method) -> Floats:
+        if method not in self._tables:
+            self._tables[method] = np.ascontiguousarray(self._compute_table(method))
+        return self._tables[method]
+
+    def weights(self, method: Method, blend: Blend, outlook: Outlook) -> Floats:
+        if method == "age":
+            law, tick = self._target.age, self._forecasts.tick
+            age = np.zeros(len(outlook.time)) if self._model.layout.interval else outlook.age(law.clock)
+            return age_weights(law.ages, age / tick, outlook.watched / tick)
+        if method == "trend" and blend.trend:
+            return blend.trend.weights(outlook, self._model.clock.step)
+        return outlook.belief if method == "chain" else outlook.phase_belief
+
+    def survival(self, outlook: Outlook, age_alone: bool = False) -> Floats:
+        """(M, G) P(T > t)."""
+        # Just after a renewal there is no reading to go by.
+        situation = np.where((outlook.steps == 0) | age_alone, 2, outlook.partial)
+        survival = np.zeros((len(situation), len(self.grid)))
+        for index, blend in enumerate((self._target.whole, self._target.partial, _AGE_ALONE)):
+            rows = situation == index
+            if rows.all():
+                return self._blend(blend, outlook, survival)
+            if rows.any():
+                survival[rows] = self._blend(blend, outlook.take(rows), survival[rows])
+        return survival
+
+    def _blend(self, blend: Blend, outlook: Outlook, survival: Floats) -> Floats:
+        for method, share in blend.shares.items():
+            table.mix(self.weights(method, blend, outlook), self.table(method), share, survival)
+        return survival
+
+    def _compute_table(self, method: Method) -> Floats:
+        target = self._target
+        if method == "age":
+            return target.age.table(self.grid)
+        if method == "trend":
+            return target.bank.table(self.grid)
+        if target.next_interval is not None:
+            return target.next_interval @ self.table("trend")
+        chain = self._forecasts.phases if method == "phases" else self._model.chain
+        assert chain is not None
+        return table.maintenance_table(chain, target.ends, target.censors, self.grid / self._forecasts.pace)
+
+
+class Forecaster:
+    """`kind` is an index into the model's kinds; None asks for the headline, any unplanned kind."""
+
+    def __init__(self, model: Model) -> None:
+        if model.forecasts is None:
+            raise InputError("the model forecasts no maintenance, since it was trained with --modes-only.")
+        self._model, self._forecasts = model, model.forecasts
+        self._targets: dict[int | None, Target] = {None: model.forecasts.headline, **model.forecasts.kinds}
+        self._passages = {key: Passage(model, model.forecasts, law) for key, law in self._targets.items()}
+        self._grid = self._passages[None].grid
+        self._readers: dict[tuple[float | None, tuple[float, ...]], _Reader] = {}
+
+    @property
+    def kinds(self) -> tuple[int, ...]:
+        """The kinds that can be forecast."""
+        ends = self._forecasts.headline.ends
+        return tuple(sorted({*self._forecasts.kinds, *(ends if len(ends) == 1 else ())}))
+
+    def name(self, kind: int | None = None, partial: bool = False) -> str:
+        """The forecasters in the blend, the largest share first, such as "trend+age"."""
+        target = self._targets[self._key(kind)]
+        shares = (target.partial if partial else target.whole).shares
+        return "+".join(sorted(shares, key=lambda method: -shares[method]))
+
+    def survival(
+        self, outlook: Outlook, kind: int | None = None, *, age_alone: bool = False
+    ) -> tuple[Floats, Floats]:
+        """Times (G,) and P(T > time), (M, G). `age_alone` gives the baseline that uses no sensor."""
+        return self._grid * self._forecasts.tick, self._curves(outlook, [self._key(kind)], age_alone)[0]
+
+    def forecast(
+        self,
+        outlook: Outlook,
+        kind: int | None = None,
+        horizons: Sequence[float] = (),
+        *,
+        age_alone: bool = False,
+    ) -> Forecast:
+        return self.forecasts(outlook, [kind], horizons, age_alone=age_alone)[0]
+
+    def forecasts(
+        self,
+        outlook: Outlook,
+        kinds: Sequence[int | None],
+        horizons: Sequence[float] = (),
+        *,
+        age_alone: bool = False,
+    ) -> list[Forecast]:
+        """One forecast for each of `kinds`, which is cheaper than asking for each in turn."""
+        keys = [self._key(kind) for kind in kinds]
+        readers = [self._reader(self._targets[key].reach, tuple(horizons)) for key in keys]
+        batches = []
+        for start in range(0, max(len(outlook.time), 1), _BATCH):
+            curves = self._curves(outlook.take(slice(start, start + _BATCH)), keys, age_alone)
+            batches.append([reader.read(curve) for reader, curve in zip(readers, curves, strict=True)])
+        if len(batches) == 1:
+            return batches[0]
+        return [
+            Forecast._make(map(np.concatenate, zip(*parts, strict=True)))
+            for parts in zip(*batches, strict=True)
+        ]
+
+    def _key(self, kind: int | None) -> int | None:
+        if kind is None or self._forecasts.headline.ends == (kind,):
+            return None
+        if kind not in self._targets:
+            name = self._model.kinds[kind].name
+            raise InputError(f"the model has no forecast for {name!r}: training saw none follow a reading.")
+        return kind
+
+    def _reader(self, reach: float | None, horizons: tuple[float, ...]) -> "_Reader":
+        if (reach, horizons) not in self._readers:
+            self._readers[reach, horizons] = _Reader(self._grid, self._forecasts.tick, reach, horizons)
+        return self._readers[reach, horizons]
+
+    def _curves(self, outlook: Outlook, keys: list[int | None], age_alone: bool) -> list[Floats]:
+        parts = [kind for kind in self._forecasts.headline.ends if kind in self._targets]
+        reconcile = not age_alone and any(key in parts for key in keys)
+        needed = {*keys, None, *parts} if reconcile else set(keys)
+        curves = {key: self._passages[key].survival(outlook, age_alone) for key in needed}
+        if reconcile:
+            curves.update(
+                zip(parts, _reconciled(curves[None], [curves[kind] for kind in parts]), strict=True)
+            )
+        return [curves[key] for key in keys]
+
+
+class ModeForecaster:
+    """The chain's first passage to a mode, through whatever maintenance comes first."""
+
+    def __init__(self, model: Model, mode: int, horizons: Sequence[float] = ()) -> None:
+        self._grid = table.make_grid(_LONGEST_PASSAGE_TO_A_MODE)
+        self._table = table.mode_table(model.chain, mode, self._grid)
+        pace = model.forecasts.pace if model.forecasts and not model.clock.gaps_advance else 1.0
+        self._reader = _Reader(self._grid, model.clock.step * pace, None, tuple(horizons))
+
+    def forecast(self, outlook: Outlook) -> Forecast:
+        survival = np.zeros((len(outlook.time), len(self._grid)))
+        table.mix(outlook.belief, self._table, 1.0, survival)
+        return self._reader.read(survival)
+
+
+class _Reader:
+    """Reads a forecast off survival curves."""
+
+    def __init__(self, grid: Floats, tick: float, reach: float | None, horizons: tuple[float, ...]) -> None:
+        self._grid, self._tick, self._reach = grid, tick, reach or grid[-1]
+        self._functionals = np.array(
+            [
+                table.up_to(grid, self._reach),
+                # Going past the table's end charges the mass that is left there to the unknown part.
+                table.up_to(grid, 2 * grid[-1]),
+                *(table.at(grid, horizon / tick) for horizon in horizons),
+                *(table.up_to(grid, horizon / tick) for horizon in horizons),
+            ]
+        )
+
+    def read(self, survival: Floats) -> Forecast:
+        quantiles, products = table.read_off(
+            self._grid, survival, np.array(table.QUANTILES), self._functionals
+        )
+        p05, p50, p95 = (np.where(quantiles <= self._reach, quantiles, np.nan) * self._tick).T
+        mean = table.identified_mean(products[:, 0], products[:, 1]) * self._tick
+        surviving, capped = np.hsplit(products[:, 2:], 2)
+        return Forecast(mean, p05, p50, p95, np.clip(1 - surviving, 0.0, 1.0), capped * self._tick)
+
+
+def _reconciled(headline: Floats, kinds: list[Floats]) -> Floats:
+    """The kinds' curves, moved so that the headline's risk lies between the largest kind's and their sum."""
+    room = np.maximum(np.array(kinds) - headline, 0.0)
+    risk = 1 - headline - room
+    short = np.maximum(1 - headline - risk.sum(axis=0), 0.0)
+    # The shortfall goes to the kinds in proportion to their own risks.
+    risk += short * (risk + 1e-300) / (risk + 1e-300).sum(axis=0)
+    reconciled: Floats = 1 - np.maximum.accumulate(risk, axis=2)
+    return reconciled

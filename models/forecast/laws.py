@@ -1,0 +1,63 @@
+"""The forecasts' part of the model file."""
+
+from typing import Literal, Self, TypeAlias
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+
+from modewatch.models.chain import Chain
+from modewatch.models.forecast.age import AgeLaw
+from modewatch.models.forecast.bank import Bank
+from modewatch.models.forecast.trend import Trend
+from modewatch.models.records import Distribution, Record, require
+from modewatch.models.tracking.means import Signals
+
+Method: TypeAlias = Literal["age", "chain", "phases", "trend"]
+
+
+class Blend(Record):
+    """Forecasters side by side: their phases pooled, each forecaster's entry weights scaled by its share."""
+
+    shares: dict[Method, NonNegativeFloat]
+    trend: Trend | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(abs(sum(self.shares.values()) - 1) < 1e-6, "the shares must sum to 1")
+        require(("trend" in self.shares) == (self.trend is not None), "a trend share needs its network")
+        return self
+
+
+class Target(Record):
+    """The law of the time until maintenance of any of the kinds in `ends`."""
+
+    ends: tuple[NonNegativeInt, ...]
+    censors: tuple[NonNegativeInt, ...] = ()
+    """Planned kinds that renew the part. The forecast is of what happens if they are left undone."""
+    reach: PositiveFloat | None = None
+    """Where most lives outlast the log: the longest time, in ticks, that the data can speak of."""
+    age: AgeLaw
+    bank: Bank
+    whole: Blend
+    """For a machine whose readings cover its present life."""
+    partial: Blend
+    """For a machine met in mid-life."""
+    next_interval: Distribution | None = None
+    """(K, P) for a log of intervals, the `chain` forecaster: each mode's weights over the bank."""
+
+
+class Forecasts(Record):
+    tick: PositiveFloat
+    """The unit of the passage tables, in the log's unit of time."""
+    end: float = Field(ge=2, le=1e15)
+    """Where the tables end, in ticks."""
+    pace: float = Field(default=1.0, ge=1)
+    """Ticks per step of the chain: above 1 when machines spend time switched off."""
+    signals: Signals | None = None
+    phases: Chain | None = None
+    headline: Target
+    kinds: dict[int, Target] = {}
+    """By index, each kind whose forecast is not the headline itself."""
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return (self.headline, *self.kinds.values())

@@ -1,0 +1,187 @@
+"""The model and its file: versioned JSON, validated when it is read."""
+
+import hashlib
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import BaseModel, Field, PositiveFloat, ValidationError, model_validator
+
+from modewatch.models.chain import Chain
+from modewatch.models.errors import InputError
+from modewatch.models.files import replacing
+from modewatch.models.forecast.laws import Forecasts, Target
+from modewatch.models.forecast.trend import count_time_inputs
+from modewatch.models.hmm.model import Hmm
+from modewatch.models.layout import Layout
+from modewatch.models.records import Record, require
+from modewatch.models.sensors import Sensor
+from modewatch.models.summary import Summary
+from modewatch.models.tracking.clock import Clock
+from modewatch.models.tracking.means import ROWS, Signals
+from modewatch.models.tracking.watching import Confirmation, Surprise
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 256 * 2**20
+MAX_NAME_LENGTH = 120
+
+Severity: TypeAlias = Literal["ok", "warning", "critical"]
+
+
+class Mode(Record):
+    name: Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)]
+    description: str = ""
+    severity: Severity = "ok"
+
+
+class Kind(Record):
+    name: str
+    planned: bool = False
+    """A planned kind stays out of the headline forecast and the alerts."""
+    renews: bool = True
+    """True when it begins a new life, so that the running means start again."""
+
+
+class Horizons(Record):
+    """Maintenance that is due within these times, in the log's unit, is a warning or critical."""
+
+    warning: PositiveFloat
+    critical: PositiveFloat
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(self.critical <= self.warning, "the critical horizon must not exceed the warning horizon")
+        return self
+
+
+class Model(Record):
+    """What users may edit comes first."""
+
+    format_version: Literal[1] = 1
+    modes: tuple[Mode, ...]
+    horizons: Horizons
+    confirmation: Confirmation = Confirmation()
+    kinds: tuple[Kind, ...]
+    """Those of the layout. None for a log of intervals, where each row ends in maintenance."""
+    layout: Layout
+    clock: Clock
+    sensors: tuple[Sensor, ...]
+    hmm: Hmm
+    chain: Chain
+    surprise: Surprise
+    forecasts: Forecasts | None = None
+    summary: Summary = Summary()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two models when a state that one has tracked means the same to the other."""
+        shaping: dict[str, bool | set[str]] = {
+            "kinds": True,
+            "layout": {"columns", "interval"},
+            **dict.fromkeys(("clock", "sensors", "hmm", "chain"), True),
+            "forecasts": {"signals", "phases"},
+        }
+        text = self.model_dump_json(include=shaping, exclude_defaults=False)  # type: ignore[arg-type]
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+    def find_mode(self, name: str) -> int:
+        """The index of the mode with this name, or else this number counted from 1."""
+        names = [mode.name for mode in self.modes]
+        for known in (names, [str(number + 1) for number in range(len(names))]):
+            if name in known:
+                return known.index(name)
+        listed = "; ".join(f"{number} {known!r}" for number, known in enumerate(names, 1))
+        raise InputError(f"the model has no mode {name!r}. Give the number or name of one of: {listed}.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        modes, columns = self.hmm.modes, len(self.layout.columns)
+        require(len(self.modes) == modes, f"{modes} modes must be named")
+        require(len({mode.name for mode in self.modes}) == modes, "each mode needs a name of its own")
+        names = () if self.layout.interval else self.layout.kinds
+        require(tuple(kind.name for kind in self.kinds) == names, "the kinds must be those of the layout")
+        require(all(column < columns for column in self.clock.counters), "a counter is not a column")
+        require(all(sensor.channel < self._channels for sensor in self.sensors), "a sensor has no column")
+        require(tuple(s.levels for s in self.sensors) == self.hmm.levels, "the sensors do not fit the modes")
+        require(self.surprise.costs.shape == (len(self.sensors),), "one surprise cost per sensor is needed")
+        require(self.chain.modes == tuple(range(modes)), "the chain needs one state per mode")
+        require(self.chain.exits.shape[1] == len(self.kinds), "the chain needs one exit per kind")
+        require(len(self.summary.modes) in (0, modes), "the summary needs one profile per mode")
+        if self.forecasts:
+            self._check_forecasts(self.forecasts)
+        return self
+
+    @property
+    def _channels(self) -> int:
+        return len(self.layout.columns) + len(self.clock.counters)
+
+    def _check_forecasts(self, forecasts: Forecasts) -> None:
+        if phases := forecasts.phases:
+            require(max(phases.modes) < self.hmm.modes, "a phase belongs to no mode")
+            require(phases.exits.shape[1] == len(self.kinds), "the phases need one exit per kind")
+        if signals := forecasts.signals:
+            require(len(signals.centres) == self.hmm.modes, "the signals need one centre per mode")
+            require(
+                all(signal.channel < self._channels for signal in signals.signals), "a signal has no column"
+            )
+        require(all(0 <= kind < len(self.kinds) for kind in forecasts.kinds), "a forecast has no kind")
+        for target in forecasts.targets:
+            self._check_target(target, forecasts.signals, forecasts.phases)
+
+    def _check_target(self, target: Target, signals: Signals | None, phases: Chain | None) -> None:
+        kinds, bank = len(self.kinds), len(target.bank.means)
+        named = (*target.ends, *target.censors, *target.age.clock)
+        require(all(kind < kinds for kind in named), "a forecast names an unknown kind")
+        require(
+            len({*target.ends, *target.censors}) == len(target.ends + target.censors), "a kind is repeated"
+        )
+        if target.next_interval is not None:
+            require(target.next_interval.shape == (self.hmm.modes, bank), "each mode needs a next interval")
+        times = count_time_inputs(kinds)
+        inputs = (times, times + ROWS * sum(signals.centres.shape) if signals else times)
+        for blend in (target.whole, target.partial):
+            require(phases or "phases" not in blend.shares, "a phases share needs the phases")
+            if blend.trend:
+                require(len(blend.trend.hidden) - 1 in inputs, "the network does not fit its inputs")
+                require(len(blend.trend.prior) == bank, "the network does not fit its bank")
+
+
+class _Version(BaseModel):
+    format_version: int
+
+
+def load_model(path: Path) -> Model:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read the model {path}: {error.strerror}. Check the path.") from error
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than any model ({MAX_FILE_BYTES >> 20} MB). Check the path.")
+    # Windows editors may put a byte-order mark before a model that was edited by hand.
+    text = data.decode("utf-8-sig", errors="surrogateescape")
+    try:
+        version = _Version.model_validate_json(text).format_version
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"the model {path} has format {version}, but this modewatch reads up to {FORMAT_VERSION}. "
+                "Upgrade modewatch."
+            )
+        return Model.model_validate_json(text)
+    except ValidationError as error:
+        raise InputError(
+            f"{path} is damaged or is not a model ({first_problem(error)}). "
+            "Restore it, or make it again with `modewatch train`."
+        ) from error
+
+
+def save_model(model: Model, path: Path) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(model.model_dump_json(indent=1) + "\n", encoding="utf-8")
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors(include_input=False)[0]
+    field = ".".join(map(str, problem["loc"]))
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{field}: {message}" if field else message

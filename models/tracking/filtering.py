@@ -1,0 +1,108 @@
+"""The forward filter of a chain that maintenance and gaps interrupt."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from modewatch.models.chain import Chain
+from modewatch.models.compiled import inlined, kernel
+from modewatch.models.hmm.inference import condition, predict
+from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.tracking.steps import Steps
+
+_DOUBLINGS = 41
+_LEAST_EXIT = 1e-9
+
+
+class _Moves(NamedTuple):
+    """Unnormalised moves: each also weighs a state by how well it explains maintenance, or its absence."""
+
+    modes: Ints
+    start: Floats
+    midlife: Floats
+    survive: Floats
+    """(doublings, P, P) proportional to 2^j steps with no maintenance."""
+    reset: Floats
+    """(kinds, P, P)."""
+    gaps_advance: bool
+
+
+@inlined
+def _move(prior: Floats, move: Floats, scratch: Floats) -> None:
+    predict(prior, move, scratch)
+    total = 0.0
+    for weight in scratch:
+        total += weight
+    if total > 0:
+        for state in range(len(prior)):
+            prior[state] = scratch[state] / total
+
+
+@inlined
+def _carry(moves: _Moves, prior: Floats, marks: int, elapsed: int, scratch: Floats) -> None:
+    """Take a belief through the maintenance and the steps that lead to the next reading."""
+    if marks:
+        for kind in range(len(moves.reset)):
+            if marks >> kind & 1:
+                _move(prior, moves.reset[kind], scratch)
+        elapsed -= 1
+    doubling = 0
+    while elapsed > 0:
+        if elapsed & 1:
+            _move(prior, moves.survive[doubling], scratch)
+        elapsed >>= 1
+        doubling += 1
+
+
+@kernel
+def _filter(
+    moves: _Moves, states: Floats, offset: int, steps: Steps, marks: Ints, new: Flags, emissions: Floats
+) -> tuple[Floats, Floats]:
+    size = len(moves.modes)
+    beliefs, evidence = np.empty((len(marks), size)), np.empty(len(marks))
+    prior, belief, scratch = np.empty(size), np.empty(size), np.empty(size)
+    for row in range(len(marks)):
+        machine, elapsed = steps.machine[row], steps.elapsed[row]
+        if steps.first[row]:
+            prior[:] = moves.start if new[row] else moves.midlife
+        else:
+            source = offset + size if elapsed else offset
+            for state in range(size):
+                prior[state] = states[machine, source + state]
+        if elapsed and (marks[row] or not steps.first[row]):
+            _carry(moves, prior, marks[row], elapsed if moves.gaps_advance else 1, scratch)
+        for state in range(size):
+            scratch[state] = emissions[row, moves.modes[state]]
+        evidence[row] = condition(prior, scratch, belief)
+        for state in range(size):
+            states[machine, offset + state] = prior[state]
+            states[machine, offset + size + state] = beliefs[row, state] = belief[state]
+    return beliefs, evidence
+
+
+class Filter:
+    """Its state is the belief before the open step's readings, then the belief after them."""
+
+    def __init__(self, chain: Chain, gaps_advance: bool, offset: int) -> None:
+        size = len(chain.modes)
+        survive = [(1 - chain.hazard)[:, None] * chain.transition]
+        while len(survive) < _DOUBLINGS:
+            square = survive[-1] @ survive[-1]
+            survive.append(square / square.max())
+        reset = (chain.exits.T + _LEAST_EXIT)[:, :, None] * chain.resets.reshape(-1, size, size)
+        self._moves = _Moves(
+            np.array(chain.modes, np.int64),
+            chain.start,
+            chain.midlife,
+            np.array(survive),
+            np.ascontiguousarray(reset),
+            gaps_advance,
+        )
+        self._offset = offset
+        self.end = offset + 2 * size
+
+    def advance(
+        self, states: Floats, steps: Steps, marks: Ints, new: Flags, emissions: Floats
+    ) -> tuple[Floats, Floats]:
+        """P(state | readings so far), (M, P), and log P(the open step's readings | earlier ones), (M,)."""
+        return _filter(self._moves, states, self._offset, steps, marks, new, emissions)

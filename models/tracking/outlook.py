@@ -1,0 +1,75 @@
+"""All that is known of a machine at one moment, which is all that a forecast may use."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from modewatch.models.records import Flags, Floats, Ints
+
+
+class Outlook(NamedTuple):
+    """M moments, of one machine or many. Times and ages are in the log's unit; NaN is unknown."""
+
+    time: Floats
+    """The newest reading or maintenance, which forecasts count from."""
+    last_reading: Floats
+    first_reading: Floats
+    born: Floats
+    """When the machine was new."""
+    last_maintenance: Floats
+    """(M, kinds)."""
+    belief: Floats
+    """(M, K) P(mode | the events so far)."""
+    phase_belief: Floats
+    """(M, P) the same over the `phases` forecaster's states; no columns if the model has none."""
+    confirmed_mode: Ints
+    """-1 until a mode has been probable enough."""
+    surprise: Floats
+    """The share of recent steps whose readings were less likely than 99% of those in training."""
+    means: Floats
+    """(M, rows, signals) the running means; no signals if the model needs none."""
+    steps: Floats
+    """How many steps of readings the means hold."""
+    partial: Flags
+    """True when the machine's present life began before its readings did."""
+
+    @property
+    def mode(self) -> Ints:
+        mode: Ints = self.belief.argmax(axis=1)
+        return mode
+
+    @property
+    def mode_probability(self) -> Floats:
+        probability: Floats = np.minimum(self.belief[np.arange(len(self.belief)), self.mode], 1.0)
+        return probability
+
+    @property
+    def ages(self) -> Floats:
+        """(M, kinds) the time since each kind of maintenance, or since the machine was new."""
+        return self._since(np.fmax(self.last_maintenance, self.born[:, None]))
+
+    def age(self, kinds: Sequence[int]) -> Floats:
+        """(M,) the time since the last maintenance of any of these kinds, or since the machine was new."""
+        latest = self.born
+        for kind in kinds:
+            latest = np.fmax(latest, self.last_maintenance[:, kind])
+        return self._since(latest[:, None])[:, 0]
+
+    @property
+    def watched(self) -> Floats:
+        """(M,) the time since the first reading: the least that an unknown age can be."""
+        watched: Floats = np.fmax(self.time - self.first_reading, 0.0)
+        return watched
+
+    def take(self, rows: slice | Ints | Flags) -> "Outlook":
+        return Outlook._make(field[rows] for field in self)
+
+    @staticmethod
+    def join(parts: Sequence["Outlook"]) -> "Outlook":
+        return Outlook._make(np.concatenate(fields) for fields in zip(*parts, strict=True))
+
+    def _since(self, times: Floats) -> Floats:
+        # Maintenance in the future was dated by a wrong clock, and says nothing about the age.
+        ages = self.time[:, None] - times
+        return np.where(ages >= 0, ages, np.nan)

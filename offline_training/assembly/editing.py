@@ -1,0 +1,29 @@
+"""Changing what users may change in a model. None of it disturbs a running service's state."""
+
+from collections.abc import Mapping
+
+from pydantic import ValidationError
+
+from modewatch.models.errors import InputError
+from modewatch.models.model_file import Model, first_problem
+
+
+def edited(
+    model: Model,
+    *,
+    names: Mapping[str, str] | None = None,
+    severities: Mapping[str, str] | None = None,
+    warning: float | None = None,
+    critical: float | None = None,
+) -> Model:
+    """A copy with new names, severities or horizons. A mode is given by its present name or its number."""
+    modes = [dict(mode) for mode in model.modes]
+    for field, changes in (("name", names), ("severity", severities)):
+        for mode, value in (changes or {}).items():
+            modes[model.find_mode(str(mode))][field] = value
+    horizons = {"warning": warning or model.horizons.warning, "critical": critical or model.horizons.critical}
+    fields = {name: getattr(model, name) for name in Model.model_fields}
+    try:
+        return Model.model_validate({**fields, "modes": modes, "horizons": horizons})
+    except ValidationError as error:
+        raise InputError(f"the model was left as it was: {first_problem(error)}.") from error

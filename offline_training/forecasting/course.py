@@ -1,0 +1,128 @@
+"""What the fitting of every forecast shares: the log, its folds and its scales of time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from modewatch.models.chain import Chain
+from modewatch.models.errors import InputError
+from modewatch.models.events import Events
+from modewatch.models.forecast.laws import Method
+from modewatch.models.forecast.table import make_grid
+from modewatch.models.layout import Layout
+from modewatch.models.model_file import Model
+from modewatch.models.records import Floats, Ints
+from modewatch.offline_training.forecasting.chain_fit import fit_exits
+from modewatch.offline_training.forecasting.lives import Histories
+from modewatch.offline_training.forecasting.passages import Passages, find_passages
+from modewatch.offline_training.forecasting.spells import Spells
+from modewatch.offline_training.forecasting.validation.folds import Fold, make_folds
+
+Choice: TypeAlias = Literal["auto"] | Method
+_TABLE_LENGTH = 16
+"""The tables reach this many times the longest history, where even a slow tail has died away."""
+_TICKS_PER_INTERVAL = 50
+_INTERVALS_REMEMBERED = 100.0
+
+
+class Aim(NamedTuple):
+    """A forecast to make: of the kinds in `ends`, if those in `censors` are left undone."""
+
+    name: str | None
+    ends: tuple[int, ...]
+    censors: tuple[int, ...]
+    clock: tuple[int, ...]
+    """The kinds that set its age to zero."""
+
+
+@dataclass(frozen=True)
+class Course:
+    model: Model
+    """With no forecasts yet."""
+    layout: Layout
+    """Of `events`, which may have more columns than the model."""
+    events: Events
+    columns: Ints
+    """The columns of `events` that the model reads."""
+    histories: Histories
+    headline: Aim
+    spells: Spells
+    rows: Ints
+    """The row of `events` for each step of the spells."""
+    readings: Floats
+    occupancy: Floats
+    pace: float
+    choice: Choice
+    seed: int
+
+    def passages(self, rows: Ints, aim: Aim) -> Passages:
+        return find_passages(self.layout, self.events, rows, aim.ends, aim.censors)
+
+    @cached_property
+    def life(self) -> float:
+        """The typical number of steps over which a machine is watched between renewals."""
+        if self.layout.interval:
+            return _INTERVALS_REMEMBERED
+        lives = self.histories.lives(self.headline.ends + self.headline.censors, ())
+        unfinished = np.append(np.diff(lives.machine) != 0, True) & ~lives.ended
+        count = max(1, int(np.sum(lives.ended | unfinished)))
+        return max(4.0, float(np.sum(lives.stop - lives.start)) / self.model.clock.step / count)
+
+    @cached_property
+    def typical_passage(self) -> float:
+        """A life or an interval, in the log's unit."""
+        if not self.layout.interval:
+            return self.life * self.model.clock.step
+        remaining = self.passages(self.rows, self.headline).remaining
+        if not remaining.any():
+            raise InputError(f"no interval in {self.layout.interval} is longer than 0. Check --interval.")
+        return float(np.median(remaining[remaining > 0]))
+
+    @cached_property
+    def tick(self) -> float:
+        if not self.layout.interval:
+            return self.model.clock.step
+        # A power of two keeps whole-numbered intervals on the grid.
+        return float(2 ** np.floor(np.log2(self.typical_passage / _TICKS_PER_INTERVAL)))
+
+    @cached_property
+    def grid(self) -> Floats:
+        longest = self.passages(self.rows, Aim(None, (), (), ())).remaining.max()
+        return make_grid(min(_TABLE_LENGTH * (longest / self.tick + 2), 1e14))
+
+    @property
+    def folds(self) -> list[Fold]:
+        return self._folds[0]
+
+    @property
+    def folding(self) -> str:
+        return self._folds[1]
+
+    @cached_property
+    def _folds(self) -> tuple[list[Fold], str]:
+        events = self.histories.count(self.headline.ends)
+        if self.layout.interval:
+            events = np.bincount(self.events.machine, minlength=len(events))
+        return make_folds(self.events.machine, self.events.time, events, self.seed)
+
+    def chain_for(self, fold: Fold) -> Chain:
+        """The model's chain, with hazards from the fold's training steps alone."""
+        known = fold.trains(self.events.machine[self.rows], self.events.time[self.rows])
+        exits = fit_exits(self.occupancy, self.spells, len(self.model.kinds), known)
+        return self.model.chain.model_copy(update={"exits": exits})
+
+    def spells_for(self, fold: Fold) -> Spells:
+        spells = self.spells
+        known = fold.trains(self.events.machine[self.rows], self.events.time[self.rows])
+        lengths = np.add.reduceat(known.astype(np.int64), spells.offsets[:-1])
+        kept, whole = lengths > 0, lengths == np.diff(spells.offsets)
+        offsets = np.append(0, np.cumsum(lengths[kept]))
+        return Spells(
+            spells.modes[known],
+            offsets,
+            spells.opened_by[kept],
+            spells.new[kept],
+            (spells.closed_by * whole)[kept],
+        )

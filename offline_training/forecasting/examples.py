@@ -1,0 +1,91 @@
+"""The moments that forecasters learn from: the log as it ran, and as if its machines were met in mid-life."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from modewatch.models.chain import Chain
+from modewatch.models.events import Events
+from modewatch.models.model_file import Model
+from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.tracking.means import ROWS, Signals
+from modewatch.models.tracking.outlook import Outlook
+from modewatch.models.tracking.tracker import Tracker
+
+_MOST_EXAMPLES = 120_000
+_MOST_NUMBERS = 20_000_000
+_MOST_REPLAYED = 1_500_000
+_ENTRIES = 3000
+_ENTRIES_PER_LIFE = 12
+_PER_ENTRY = 12
+_EARLIER_MARKS = 16
+
+
+class Examples(NamedTuple):
+    outlook: Outlook
+    row: Ints
+    """The reading in the log that each example follows."""
+    machine: Ints
+    natural: Flags
+    """False for the examples that were replayed from a late entry."""
+
+    @property
+    def time(self) -> Floats:
+        return self.outlook.time
+
+
+class Itinerary:
+    """Which readings become examples. Every collection has the same rows in the same order."""
+
+    def __init__(self, model: Model, events: Events, columns: Ints, life: float, seed: int) -> None:
+        random = np.random.default_rng(seed)
+        count = len(events.time)
+        features = ROWS * (len(model.layout.columns) + model.hmm.modes)
+        self._model, self._events, self._columns = model, events, columns
+        self._kept = random.random(count) < min(_MOST_EXAMPLES, _MOST_NUMBERS // features) / count
+        self._replay: tuple[Ints, Events, Flags] | None = None
+        if model.kinds:
+            self._replay = _late_entries(events, life, random)
+
+    def collect(self, signals: Signals | None, phases: Chain | None) -> Examples:
+        model = self._model
+        tracker = Tracker(model, starts_new=model.layout.run_to_failure, signals=signals, phases=phases)
+        outlooks, row = self._follow(tracker, self._events, self._kept)
+        natural = len(row)
+        if self._replay:
+            rows, events, kept = self._replay
+            replayed, places = self._follow(Tracker(model, signals=signals, phases=phases), events, kept)
+            outlooks, row = outlooks + replayed, np.concatenate([row, rows[places]])
+        return Examples(Outlook.join(outlooks), row, self._events.machine[row], np.arange(len(row)) < natural)
+
+    def _follow(self, tracker: Tracker, events: Events, kept: Flags) -> tuple[list[Outlook], Ints]:
+        outlooks, places = [], []
+        for rows, tracked in tracker.follow(events, self._columns, outlook=True):
+            assert tracked.outlook
+            read = rows[tracked.read]
+            outlooks.append(tracked.outlook.take(kept[read]))
+            places.append(read[kept[read]])
+        return outlooks, np.concatenate(places)
+
+
+def _late_entries(events: Events, life: float, random: np.random.Generator) -> tuple[Ints, Events, Flags]:
+    """Stretches that start at random rows, each as a machine of its own. Half know their earlier marks."""
+    count, length = len(events.time), int(1.5 * life) + 2
+    entries = int(np.clip(min(_ENTRIES_PER_LIFE * count / life, _MOST_REPLAYED / length), 4, _ENTRIES))
+    starts = np.sort(random.integers(0, count, entries))
+    history = np.searchsorted(events.machine, [events.machine[starts], events.machine[starts] + 1])
+    marked = np.flatnonzero(events.marks)
+    stretches, kept, dated = [], [], []
+    for start, first, end in zip(starts.tolist(), *history.tolist(), strict=True):
+        earlier = marked[np.searchsorted(marked, first) : np.searchsorted(marked, start)][-_EARLIER_MARKS:]
+        earlier = earlier[: len(earlier) * random.integers(2)]
+        seen = np.arange(min(end - start, length))
+        stretches += [np.concatenate([earlier, start + seen])]
+        dated += [np.arange(len(stretches[-1])) < len(earlier)]
+        # A forecast changes fastest over the first few readings, so those are sampled most densely.
+        chance = 1 / (seen + life / 10)
+        kept += [np.zeros(len(earlier), np.bool_), random.random(len(seen)) < chance * _PER_ENTRY / 2]
+    rows = np.concatenate(stretches)
+    replay = events.take(rows)._replace(machine=np.repeat(np.arange(entries), [len(s) for s in stretches]))
+    replay.values[np.concatenate(dated)] = np.nan
+    return rows, replay, np.concatenate(kept)

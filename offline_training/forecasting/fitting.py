@@ -1,0 +1,92 @@
+"""Adding the forecasts to a model of modes."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from modewatch.models.chain import Chain
+from modewatch.models.errors import InputError
+from modewatch.models.forecast.laws import Forecasts, Target
+from modewatch.models.records import Floats
+from modewatch.models.summary import Validation
+from modewatch.models.tracking.means import Signals
+from modewatch.offline_training.forecasting.course import Aim, Course
+from modewatch.offline_training.forecasting.examples import Examples, Itinerary
+from modewatch.offline_training.forecasting.phases import fit_phases
+from modewatch.offline_training.forecasting.targets import Fitted, Phases, TargetFit
+from modewatch.offline_training.forecasting.trend.signals import candidate_signals
+
+
+class Fit(NamedTuple):
+    forecasts: Forecasts
+    validation: tuple[Validation, ...]
+    notes: list[str]
+    examples: Examples
+
+
+def fit_forecasts(course: Course, aims: Mapping[int | None, Aim], progress: Callable[[str], None]) -> Fit:
+    """`aims` holds the headline under None."""
+    model, choice = course.model, course.choice
+    if choice == "phases" and model.layout.interval:
+        raise InputError(
+            "a log of intervals has no steps between maintenance to split into phases. Use --forecaster auto."
+        )
+    itinerary = Itinerary(model, course.events, course.columns, course.life, course.seed)
+    chain = None
+    if choice in ("auto", "phases") and not model.layout.interval:
+        progress("Splitting the modes into phases")
+        chain = fit_phases(model.chain, course.spells, seed=course.seed)
+    progress("Following the machines through the log")
+    signals, examples = _choose_signals(course, aims[None], itinerary, chain)
+
+    @cache
+    def for_fold(index: int) -> tuple[Chain, Floats]:
+        spells = course.spells_for(course.folds[index])
+        refitted = fit_phases(
+            course.chain_for(course.folds[index]), spells, seed=course.seed, start_from=chain
+        )
+        return refitted, itinerary.collect(None, refitted).outlook.phase_belief
+
+    phases = Phases(chain, for_fold) if chain else None
+    targets: dict[int | None, Target] = {}
+    fits: list[Fitted] = []
+    for key, aim in aims.items():
+        progress(f"Trying forecasters for {aim.name or 'the next maintenance'} on {course.folding}")
+        targets[key], fitted = TargetFit(course, aim, examples).fit(phases, fits[0].design if fits else None)
+        fits.append(fitted)
+    blends = [blend for target in targets.values() for blend in (target.whole, target.partial)]
+    averaging = any(blend.trend and blend.trend.sees_means(len(model.kinds)) for blend in blends)
+    forecasts = Forecasts(
+        tick=course.tick,
+        end=float(course.grid[-1]),
+        pace=course.pace,
+        signals=signals if averaging else None,
+        phases=chain if any("phases" in blend.shares for blend in blends) else None,
+        headline=targets[None],
+        kinds={kind: target for kind, target in targets.items() if kind is not None},
+    )
+    notes = [
+        f"The sensors add nothing to the times since maintenance in forecasting {aim.name or 'the next maintenance'}, "
+        "so that forecast uses those times alone."
+        for aim, fitted in zip(aims.values(), fits, strict=True)
+        if not fitted.sensors_help
+    ]
+    return Fit(forecasts, tuple(fitted.validation for fitted in fits), notes, examples)
+
+
+def _choose_signals(
+    course: Course, aim: Aim, itinerary: Itinerary, phases: Chain | None
+) -> tuple[Signals | None, Examples]:
+    if course.choice not in ("auto", "trend"):
+        return None, itinerary.collect(None, phases)
+    model = course.model
+    candidates = candidate_signals(
+        model.layout, model.sensors, course.readings, course.occupancy, course.life
+    )
+    collected = [itinerary.collect(signals, phases) for signals in candidates]
+    best = 0
+    if len(candidates) > 1:
+        best = int(np.argmax([TargetFit(course, aim, examples).first_score() for examples in collected]))
+    return candidates[best], collected[best]

@@ -1,0 +1,62 @@
+"""What really happened after each reading: the time to the next maintenance, or to the end of knowledge."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from modewatch.models.events import Events
+from modewatch.models.layout import Layout
+from modewatch.models.records import Flags, Floats, Ints
+
+
+class Passages(NamedTuple):
+    remaining: Floats
+    """In the log's unit of time."""
+    observed: Flags
+    """False when the passage is censored: it is only known to be longer than `remaining`."""
+
+    def take(self, rows: slice | Ints | Flags) -> "Passages":
+        return Passages(self.remaining[rows], self.observed[rows])
+
+    def within(self, limit: Floats | float) -> "Passages":
+        """What would be known if each row had been followed for no longer than this."""
+        return Passages(np.minimum(self.remaining, limit), self.observed & (self.remaining <= limit))
+
+
+def bits(kinds: Sequence[int]) -> int:
+    return sum(1 << kind for kind in set(kinds))
+
+
+def history_ends(events: Events) -> Flags:
+    """True for each machine's last event, in events sorted by machine and time."""
+    return np.append(events.machine[1:] != events.machine[:-1], True)
+
+
+def find_passages(
+    layout: Layout, events: Events, rows: Ints, ends: Sequence[int], censors: Sequence[int] = ()
+) -> Passages:
+    """From these rows of a sorted log to the next mark of a kind in `ends`, which may be on the row itself.
+
+    A mark of a kind in `censors`, or the end of the history, censors the passage. In a log of intervals,
+    the passage is the next row's interval.
+    """
+    last = history_ends(events)
+    if layout.interval is not None:
+        column = [column.name for column in layout.columns].index(layout.interval)
+        following = events.values[np.minimum(rows + 1, len(last) - 1), column]
+        observed = ~last[rows] & (following >= 0)
+        return Passages(np.where(observed, following, 0.0), observed)
+    stops = np.flatnonzero(last | (events.marks & bits([*ends, *censors]) != 0))
+    stop = stops[np.searchsorted(stops, rows)]
+    return Passages(events.time[stop] - events.time[rows], events.marks[stop] & bits(ends) != 0)
+
+
+def time_since(events: Events, rows: Ints, kinds: Sequence[int]) -> Floats:
+    """From the last mark of these kinds before each row; NaN if its machine has none."""
+    marked = np.flatnonzero(events.marks & bits(kinds))
+    if not len(marked):
+        return np.full(len(rows), np.nan)
+    before = marked[np.maximum(np.searchsorted(marked, rows) - 1, 0)]
+    known = (before < rows) & (events.machine[before] == events.machine[rows])
+    return np.where(known, events.time[rows] - events.time[before], np.nan)

@@ -1,0 +1,146 @@
+"""Fitting the `trend` network by the likelihood of the passage times."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modewatch.models.compiled import inlined, kernel
+from modewatch.models.forecast.trend import LOCATION, OUTPUTS, SHAPES, SHARPNESS, phase_shapes, spread_weight
+from modewatch.models.records import Floats, Ints
+
+Singles = NDArray[np.float32]
+_BATCH = 64
+
+
+class Schedule(NamedTuple):
+    width: int
+    updates: int
+    decay: float
+    """The weights' penalty, per row."""
+    noise: float
+    """The spread of the noise that is added to the standardised inputs."""
+    rate: float = 0.01
+
+
+def fit_network(
+    inputs: Singles,
+    noisy: Singles,
+    outcome: Ints,
+    likelihoods: Floats,
+    prior: Floats,
+    schedule: Schedule,
+    seed: int,
+) -> tuple[Floats, Floats]:
+    """The hidden and output weights, biases last. `noisy` scales the noise of each input."""
+    random = np.random.default_rng(seed)
+    count = inputs.shape[1]
+    hidden = random.normal(0, 0.5 / np.sqrt(count), (count + 1, schedule.width))
+    hidden[-1] = random.normal(0, 0.5, schedule.width)
+    output = random.normal(0, 0.05, (schedule.width + 1, OUTPUTS))
+    output[:, SHAPES:] = output[-1] = 0.0
+    output[-1, SHARPNESS] = -1.0
+    weights = hidden.astype(np.float32), output.astype(np.float32)
+    noise = random.standard_normal((1024, count), np.float32) * noisy * np.float32(schedule.noise)
+    picks = random.integers(0, len(inputs), (schedule.updates, _BATCH))
+    shifts = random.integers(0, len(noise) - _BATCH, schedule.updates)
+    shapes = phase_shapes(len(prior))
+    _descend(
+        inputs,
+        outcome,
+        likelihoods,
+        prior,
+        shapes,
+        *weights,
+        picks,
+        noise,
+        shifts,
+        schedule.decay,
+        schedule.rate,
+    )
+    return weights[0].astype(np.float64), weights[1].astype(np.float64)
+
+
+@inlined
+def _output_gradient(
+    outputs: Floats, likelihoods: Floats, prior: Floats, shapes: Floats, weights: Floats, gradient: Singles
+) -> None:
+    """Of -log P(outcome) with respect to the network's outputs."""
+    spread_weight(outputs, prior, shapes, 1.0, weights)
+    total = 0.0
+    for phase in range(len(weights)):
+        total += weights[phase] * likelihoods[phase]
+    first = second = 0.0
+    for phase in range(len(weights)):
+        weights[phase] *= 1 - likelihoods[phase] / total
+        distance = shapes[0, phase] - outputs[LOCATION]
+        first += weights[phase] * distance
+        second += weights[phase] * distance * distance
+    precision = np.exp(min(outputs[SHARPNESS], 10.0))
+    gradient[LOCATION], gradient[SHARPNESS] = precision * first, -0.5 * precision * second
+    for bump in range(1, len(shapes)):
+        along = 0.0
+        for phase in range(len(weights)):
+            along += weights[phase] * shapes[bump, phase]
+        gradient[SHAPES + bump - 1] = along
+
+
+@inlined
+def _adam(weights: Singles, gradient: Singles, moments: Singles, decay: float, rate: float) -> None:
+    flat, slopes = weights.reshape(-1), gradient.reshape(-1)
+    penalised = flat.size - weights.shape[1]
+    for index in range(flat.size):
+        slope = slopes[index] / np.float32(_BATCH) + np.float32(decay) * flat[index] * (index < penalised)
+        moments[0, index] += np.float32(0.1) * (slope - moments[0, index])
+        moments[1, index] += np.float32(0.01) * (slope * slope - moments[1, index])
+        flat[index] -= np.float32(rate) * moments[0, index] / (np.sqrt(moments[1, index]) + np.float32(1e-4))
+
+
+@kernel
+def _descend(
+    inputs: Singles,
+    outcome: Ints,
+    likelihoods: Floats,
+    prior: Floats,
+    shapes: Floats,
+    hidden: Singles,
+    output: Singles,
+    picks: Ints,
+    noise: Singles,
+    shifts: Ints,
+    decay: float,
+    rate: float,
+) -> None:
+    """Adam on small batches, its rate warming up and then falling to zero."""
+    count, width = inputs.shape[1], hidden.shape[1]
+    batch, units = np.ones((_BATCH, count + 1), np.float32), np.ones((_BATCH, width + 1), np.float32)
+    gradients = np.empty((_BATCH, OUTPUTS), np.float32)
+    hidden_moments, output_moments = (
+        np.zeros((2, hidden.size), np.float32),
+        np.zeros((2, output.size), np.float32),
+    )
+    outputs, weights = np.empty(OUTPUTS), np.empty(len(prior))
+    for update in range(len(picks)):
+        for row in range(_BATCH):
+            for index in range(count):
+                batch[row, index] = inputs[picks[update, row], index] + noise[shifts[update] + row, index]
+        slopes = batch @ hidden
+        for row in range(_BATCH):
+            for unit in range(width):
+                damping = np.float32(1) / np.sqrt(np.float32(1) + slopes[row, unit] * slopes[row, unit])
+                units[row, unit] = slopes[row, unit] * damping
+                slopes[row, unit] = damping * damping * damping
+        responses = units @ output
+        for row in range(_BATCH):
+            for index in range(OUTPUTS):
+                outputs[index] = responses[row, index]
+            _output_gradient(
+                outputs, likelihoods[outcome[picks[update, row]]], prior, shapes, weights, gradients[row]
+            )
+        back = gradients @ output.T
+        for row in range(_BATCH):
+            for unit in range(width):
+                slopes[row, unit] *= back[row, unit]
+        pace = rate * min((update + 1) / 50, 1.0) * (1 - update / len(picks))
+        _adam(output, units.T @ gradients, output_moments, decay, pace)
+        _adam(hidden, batch.T @ slopes, hidden_moments, decay, pace)

@@ -1,0 +1,1 @@
+"""Trying forecasters on held-out data."""

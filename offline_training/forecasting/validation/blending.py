@@ -1,0 +1,68 @@
+"""Sharing a forecast among forecasters by how they fared on held-out data, and checking the result."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from modewatch.models.forecast import table
+from modewatch.models.forecast.laws import Method
+from modewatch.models.records import Floats
+from modewatch.models.summary import PassageCurve
+from modewatch.offline_training.forecasting.passages import Passages
+from modewatch.offline_training.forecasting.scores import kaplan_meier
+from modewatch.offline_training.forecasting.validation.trials import HeldOut, Trial
+
+_LEAST_SHARE = 0.02
+_ROUNDS = 100
+_LEVELS = np.array([0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95])
+_CURVE_POINTS = 40
+
+
+def choose_shares(likelihoods: Mapping[Method, Floats]) -> dict[Method, float]:
+    """The shares under which the held-out outcomes were most likely, without those too small to matter."""
+    matrix = np.column_stack(list(likelihoods.values()))
+    shares = np.full(len(likelihoods), 1 / len(likelihoods))
+    for _ in range(_ROUNDS):
+        shares *= (1 / (matrix @ shares)) @ matrix / len(matrix)
+    kept = {
+        method: share
+        for method, share in zip(likelihoods, shares.tolist(), strict=True)
+        if share >= _LEAST_SHARE
+    }
+    return {method: share / sum(kept.values()) for method, share in kept.items()}
+
+
+def held_out_survival(
+    trial: Trial, held_out: Mapping[Method, HeldOut], shares: Mapping[Method, float]
+) -> Floats:
+    """(tested rows, G)."""
+    curves = [np.zeros((len(rows), len(trial.grid))) for rows in trial.tests]
+    for method, share in shares.items():
+        for weights, passage_table, curve in zip(*held_out[method], curves, strict=True):
+            table.mix(weights, np.ascontiguousarray(passage_table), share, curve)
+    return np.concatenate(curves)
+
+
+def calibration(trial: Trial, survival: Floats) -> tuple[tuple[float, float], ...]:
+    """How often passages ended below each quantile, as far as censoring lets that be seen.
+
+    A passage's place in its own forecast is uniform when forecasts are calibrated. The places of censored
+    passages are censored too, so Kaplan-Meier estimates their law.
+    """
+    outcome, points = trial.outcome[trial.tested], len(trial.grid)
+    padded = np.column_stack([np.ones(len(survival)), survival])
+    rows, cell, observed = np.arange(len(outcome)), outcome % points, outcome < points
+    within = np.where(observed, np.random.default_rng(0).random(len(rows)), 1.0)
+    places = 1 - (padded[rows, cell] * (1 - within) + padded[rows, cell + 1] * within)
+    levels = _LEVELS[np.quantile(places, 0.99) >= _LEVELS]
+    return tuple(zip(levels.tolist(), (1 - kaplan_meier(places, observed, levels)).tolist(), strict=True))
+
+
+def passage_curve(passages: Passages, times: Floats, survival: Floats) -> PassageCurve:
+    """Compare what happened with the mean of forecast curves over `times`."""
+    shown = np.linspace(0, max(float(np.quantile(passages.remaining, 0.99)), times[1]), _CURVE_POINTS)
+    return PassageCurve(
+        times=tuple(shown),
+        observed=tuple(kaplan_meier(*passages, shown)),
+        modelled=tuple(np.interp(shown, times, survival.mean(axis=0))),
+    )

@@ -1,0 +1,50 @@
+"""Holding data out: whole machines, or the future of a small fleet."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from modewatch.models.records import Flags, Floats, Ints
+
+FOLDS = 5
+_FEWEST_MACHINES = 10
+_FIRST_CUT = 0.35
+"""The share of each history that the earliest forward fold learns from."""
+
+
+class Fold(NamedTuple):
+    """For each machine: training knows its history up to `cut`, and is tested from there up to `stop`."""
+
+    cut: Floats
+    stop: Floats
+
+    def trains(self, machine: Ints, time: Floats) -> Flags:
+        return time <= self.cut[machine]
+
+    def tests(self, machine: Ints, time: Floats) -> Flags:
+        return (time > self.cut[machine]) & (time <= self.stop[machine])
+
+
+def everything(machines: int) -> Fold:
+    return Fold(np.full(machines, np.inf), np.full(machines, np.inf))
+
+
+def make_folds(machine: Ints, time: Floats, events: Ints, seed: int) -> tuple[list[Fold], str]:
+    """Folds over readings sorted by machine and time, and their description. `events` is per machine."""
+    machines = len(events)
+    if np.count_nonzero(events) >= _FEWEST_MACHINES or machines >= 5 * _FEWEST_MACHINES:
+        # Dealing the machines out in order of their events gives each fold its share of rare failures.
+        order = np.lexsort((np.random.default_rng(seed).random(machines), events))
+        fold = np.empty(machines, np.int64)
+        fold[order] = np.arange(machines) % FOLDS
+        folds = [
+            Fold(np.where(fold == held, -np.inf, np.inf), np.full(machines, np.inf)) for held in range(FOLDS)
+        ]
+        return folds, f"{FOLDS} folds of whole machines"
+    starts = np.searchsorted(machine, np.arange(machines))
+    sizes = np.bincount(machine, minlength=machines)
+    cuts = [
+        time[np.minimum(starts + (share * (sizes - 1)).astype(np.int64), len(time) - 1)]
+        for share in np.linspace(_FIRST_CUT, 1.0, FOLDS + 1)
+    ]
+    return [Fold(cuts[index], cuts[index + 1]) for index in range(FOLDS)], f"{FOLDS} folds forward in time"

@@ -1,0 +1,115 @@
+"""One forecast's examples and folds, on which each forecaster is tried."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from modewatch.models.compiled import in_parallel
+from modewatch.models.forecast.trend import Trend
+from modewatch.models.records import Floats, Ints
+from modewatch.offline_training.forecasting.passages import Passages
+from modewatch.offline_training.forecasting.scores import likelihood, outcome_likelihoods, outcomes
+from modewatch.offline_training.forecasting.trend.inputs import Inputs
+from modewatch.offline_training.forecasting.validation.folds import Fold
+
+_MOST_TESTED = 6000
+"""Rows per fold. Neighbouring readings are so alike that more would add little."""
+_MOST_FOR_CONFIDENCE = 5000
+
+
+class HeldOut(NamedTuple):
+    """A forecaster's entry weights for each fold's test rows, with that fold's passage table."""
+
+    weights: list[Floats]
+    tables: list[Floats]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Rows index the arrays here, which cover the examples of one situation."""
+
+    machine: Ints
+    time: Floats
+    passages: Passages
+    folds: list[Fold]
+    grid: Floats
+    tick: float
+    bank_table: Floats
+    by_interval: bool
+
+    @cached_property
+    def tests(self) -> list[Ints]:
+        """Each fold's test rows."""
+        rows = [np.flatnonzero(fold.tests(self.machine, self.time)) for fold in self.folds]
+        return [tested[:: 1 + len(tested) // _MOST_TESTED] for tested in rows]
+
+    @cached_property
+    def tested(self) -> Ints:
+        return np.concatenate(self.tests)
+
+    @cached_property
+    def outcome(self) -> Ints:
+        return outcomes(self.passages, self.grid, self.tick)
+
+    @cached_property
+    def bank_likelihoods(self) -> Floats:
+        return outcome_likelihoods(self.bank_table)
+
+    @cached_property
+    def clusters(self) -> Ints:
+        """For the tested rows: equal for those that wait for the same event, whose errors move together."""
+        rows = self.tested
+        end = np.round((self.time[rows] + self.passages.remaining[rows]) / self.tick)
+        clusters: Ints = np.unique(np.column_stack([self.machine[rows], end]), axis=0, return_inverse=True)[1]
+        return clusters.ravel()
+
+    def training(self, fold: Fold) -> tuple[Ints, Ints]:
+        """A fold's training rows, and their outcomes as far as they were known at its cut."""
+        rows = np.flatnonzero(fold.trains(self.machine, self.time))
+        known = self.passages.take(rows).within(fold.cut[self.machine[rows]] - self.time[rows])
+        if self.by_interval:
+            # An interval need not be in the clock's unit, so only the one that crosses the cut is unknown.
+            rows = rows[self.time[rows] < fold.cut[self.machine[rows]]]
+            known = self.passages.take(rows)
+        return rows, outcomes(known, self.grid, self.tick)
+
+    def likelihood(self, held_out: HeldOut) -> Floats:
+        """Of each tested row's outcome."""
+        return np.concatenate(
+            [
+                likelihood(weights, outcome_likelihoods(table), self.outcome[rows])
+                for weights, table, rows in zip(*held_out, self.tests, strict=True)
+            ]
+        )
+
+    def try_trend(self, inputs: Inputs, seed: int) -> tuple[HeldOut, float]:
+        """Held-out forecasts of a design, and the confidence that calibrates them."""
+
+        def fit(index: int) -> tuple[Trend, Floats]:
+            rows, outcome = self.training(self.folds[index])
+            trend = inputs.fit(rows, outcome, self.bank_likelihoods, seed + index)
+            return trend, inputs.outputs(trend, self.tests[index])
+
+        fits = in_parallel(fit, range(len(self.folds)))
+
+        def weights(confidence: float, stride: int = 1) -> list[Floats]:
+            return [
+                trend.model_copy(update={"confidence": confidence}).mixture(
+                    np.ascontiguousarray(outputs[::stride])
+                )
+                for trend, outputs in fits
+            ]
+
+        stride = 1 + len(self.tested) // _MOST_FOR_CONFIDENCE
+        outcome = np.concatenate([self.outcome[rows[::stride]] for rows in self.tests])
+
+        def loss(logarithm: float) -> float:
+            pooled = np.concatenate(weights(np.exp(logarithm), stride))
+            return -float(np.log(likelihood(pooled, self.bank_likelihoods, outcome)).sum())
+
+        best = minimize_scalar(loss, bounds=(-2.5, 0.5), method="bounded", options={"xatol": 0.03})
+        confidence = float(np.exp(best.x))
+        return HeldOut(weights(confidence), [self.bank_table] * len(fits)), confidence
