@@ -3,15 +3,10 @@
 It is the same quantity as `marginals.marginal`, which takes the rows that this cannot.
 """
 
-from collections.abc import Callable
-from typing import TypeVar, cast
-
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from modewatch.models.compiled import inlined
-from modewatch.models.hmm.exponential import decay
 from modewatch.models.hmm.gaussian import swamps, wild_density
 from modewatch.models.hmm.marginals import FARTHEST
 from modewatch.models.hmm.packing import (
@@ -24,19 +19,14 @@ from modewatch.models.hmm.packing import (
     WEIGHTS,
     Packed,
 )
+from modewatch.models.hmm.vectorising import decay, lean
 from modewatch.models.records import Flags, Floats
 
 BLOCK = 128
-Cells = NDArray[np.uint64]
-Function = TypeVar("Function", bound=Callable[..., object])
+Cells = NDArray[np.uint32]
 
 
-def _unreordered(function: Function) -> Function:
-    """A kernel that rounds as written, so that a row's bits do not depend on its place in a block."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=False)(function))
-
-
-@_unreordered
+@lean
 def _load(packed: Packed, values: Floats, first: int, size: int, columns: Floats, left: Flags) -> None:
     """Turn a block on its side, and flag the rows with a reading that is missing, new or enormous."""
     rows, flags = values[first : first + size], left[first : first + size]
@@ -49,20 +39,20 @@ def _load(packed: Packed, values: Floats, first: int, size: int, columns: Floats
             flags[i] |= not usable
 
 
-@inlined
-def locate(packed: Packed, mode: int, variable: int, columns: Floats, size: int, cells: Cells) -> None:
-    """Each row's position among the values of the variable's scope."""
-    for i in range(size):
+@lean
+def locate(packed: Packed, mode: int, variable: int, columns: Floats, first: int, cells: Cells) -> None:
+    """The position among the values of the variable's scope, for as many rows as `cells` holds."""
+    for i in range(len(cells)):
         cells[i] = 0
     for place in range(packed.scopes.shape[2]):
         member = packed.scopes[mode, variable, place]
         if member != END:
-            level = np.uint64(packed.levels[member])
-            for i in range(size):
-                cells[i] = cells[i] * level + np.uint64(np.int32(columns[member, i]))
+            level, codes = np.uint32(packed.levels[member]), columns[member, first:]
+            for i in range(len(cells)):
+                cells[i] = cells[i] * level + np.uint32(np.int32(codes[i]))
 
 
-@_unreordered
+@lean
 def _add_nodes(
     packed: Packed,
     mode: int,
@@ -80,7 +70,7 @@ def _add_nodes(
         numbers = packed.numbers[mode, packed.offsets[mode, child] :]
         switched = packed.scopes.shape[2] > 0 and packed.scopes[mode, child, 0] != END
         if switched:
-            locate(packed, mode, child, columns, size, cells)
+            locate(packed, mode, child, columns, 0, cells[:size])
         if packed.levels[child]:
             for i in range(size):
                 total[i] += numbers[cells[i]]
@@ -114,7 +104,7 @@ def _number(numbers: Floats, cells: Cells, i: int, width: np.uint64, column: int
     return float(numbers[cells[i] * width + np.uint64(column)] if switched else numbers[np.uint64(column)])
 
 
-@_unreordered
+@lean
 def _weigh_outliers(
     packed: Packed, size: int, wild: Floats, slope: Floats, precision: Floats, top: Floats, odds: Floats
 ) -> None:
@@ -135,17 +125,19 @@ def _weigh_outliers(
                 odds[i] += wild[variable, i] * width * decay(slope[variable, i] - top[i])
 
 
-@_unreordered
-def fill_complete_rows(packed: Packed, values: Floats, out: Floats, doubt: Floats, left: Flags) -> None:
+@lean
+def fill_complete_rows(
+    packed: Packed, values: Floats, out: Floats, doubt: Floats, left: Flags, lanes: Floats, cells: Cells
+) -> None:
     """Write log p(row | mode) to `out` (N, K), and flag in `left` the rows for which that is not right.
 
     Unless it is empty, `doubt` (K, N) gets P(some reading is wild | row, mode).
+    `lanes` (4D + 4, BLOCK) and `cells` (BLOCK,) are scratch space.
     """
-    count, lanes = len(packed.levels), min(BLOCK, len(values))
-    columns, wild = np.empty((count, lanes)), np.empty((count, lanes))
-    slope, precision = np.empty((count, lanes)), np.empty((count, lanes))
-    total, residual, top, odds = np.empty(lanes), np.empty(lanes), np.empty(lanes), np.empty(lanes)
-    cells = np.empty(lanes, np.uint64)
+    count = len(packed.levels)
+    total, residual, top, odds, rest = lanes[0], lanes[1], lanes[2], lanes[3], lanes[4:]
+    columns, wild = rest[:count], rest[count : 2 * count]
+    slope, precision = rest[2 * count : 3 * count], rest[3 * count :]
     clean_rate, all_seen = 1.0, 0.0
     for variable in range(count):
         if packed.levels[variable]:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from modewatch.models.compiled import kernel
-from modewatch.models.hmm.blocks import fill_complete_rows
-from modewatch.models.hmm.marginals import load_row, marginal, workspace
+from modewatch.models.hmm.blocks import BLOCK, fill_complete_rows
+from modewatch.models.hmm.marginals import Workspace, load_row, marginal, workspace
 from modewatch.models.hmm.model import Hmm
 from modewatch.models.hmm.packing import Packed, pack
+from modewatch.models.hmm.vectorising import lean
 from modewatch.models.records import Flags, Floats
 
 _UNWANTED = np.empty((0, 0))
@@ -35,16 +35,18 @@ def score_rows(packed: Packed, values: Floats, doubt: Floats = _UNWANTED) -> Flo
     """log p(row | mode). If given, `doubt` (K, N) gets P(a reading is wild), or 1 for an incomplete row."""
     out = np.empty((len(values), len(packed.order)))
     left = np.zeros(len(values), np.bool_)
-    fill_complete_rows(packed, values, out, doubt, left)
+    lanes = np.empty((4 * values.shape[1] + 4, BLOCK))
+    fill_complete_rows(packed, values, out, doubt, left, lanes, np.empty(BLOCK, np.uint32))
     # Called apart, so that a user whose rows are all complete never waits for it to compile.
     if left.any():
-        _fill_other_rows(packed, values, out, doubt, left)
+        _fill_other_rows(packed, values, out, doubt, left, workspace(packed))
     return out
 
 
-@kernel
-def _fill_other_rows(packed: Packed, values: Floats, out: Floats, doubt: Floats, left: Flags) -> None:
-    work = workspace(packed)
+@lean
+def _fill_other_rows(
+    packed: Packed, values: Floats, out: Floats, doubt: Floats, left: Flags, work: Workspace
+) -> None:
     for index in range(len(values)):
         if not left[index]:
             continue

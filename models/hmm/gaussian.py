@@ -6,7 +6,7 @@ left also gives each reading's law given all the others, which is all that the o
 
 import numpy as np
 
-from modewatch.models.compiled import inlined, kernel
+from modewatch.models.compiled import inlined
 from modewatch.models.hmm.packing import (
     CENTRE,
     INTERCEPT,
@@ -19,6 +19,7 @@ from modewatch.models.hmm.packing import (
     Packed,
     cell,
 )
+from modewatch.models.hmm.vectorising import lean
 from modewatch.models.records import Floats, Ints
 
 FILLED, SLOPE, PRECISION, WILD, COUPLING = range(5)
@@ -37,11 +38,11 @@ def wild_density(outliers: Floats, variable: int, reading: float) -> float:
 
 @inlined
 def swamps(excess: float, log_density: float) -> bool:
-    """Whether one reading's share of -log density is so large that subtracting it would leave only rounding."""
+    """Whether one reading's share of -log density is so large that only rounding is left without it."""
     return excess > 1e6 and not -log_density > 1.0001 * excess
 
 
-@kernel
+@lean
 def clean_log_density(packed: Packed, mode: int, row: Floats, codes: Ints, scratch: Floats) -> float:
     """log p(the continuous readings that are not NaN | codes, mode), with no reading wild."""
     levels, numbers, regressors = packed.levels, packed.numbers, packed.regressors
@@ -100,7 +101,7 @@ def _integrate_missing(levels: Ints, row: Floats, scratch: Floats) -> float:
     return total
 
 
-@kernel
+@lean
 def log_density(packed: Packed, mode: int, row: Floats, codes: Ints, scratch: Floats) -> float:
     """log p(the continuous readings that are not NaN | codes, mode), one of which may be wild.
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.compiled import inlined, kernel
-from modewatch.models.hmm.exponential import decay
+from modewatch.models.hmm.vectorising import decay
 from modewatch.models.records import Floats, Ints
 
 # A belief below this is zero, so that dividing by a prediction cannot overflow.

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modewatch.models.compiled import inlined, kernel
+from modewatch.models.compiled import inlined
 from modewatch.models.hmm.gaussian import COUPLING, log_density
 from modewatch.models.hmm.packing import END, IMPOSSIBLE, RATE, Packed, cell
+from modewatch.models.hmm.vectorising import lean
 from modewatch.models.records import Floats, Ints
 
 FARTHEST = 1e100
@@ -22,17 +23,14 @@ class Workspace(NamedTuple):
     scratch: Floats
 
 
-@kernel
 def workspace(packed: Packed) -> Workspace:
-    count, size = len(packed.levels), 0
-    for mode in range(len(packed.offsets)):
-        size = max(size, packed.offsets[mode, -1])
+    count, size = len(packed.levels), packed.offsets[:, -1].max()
     return Workspace(
         np.zeros(count), np.zeros(count, np.int64), np.zeros(size), np.zeros((COUPLING + count, count))
     )
 
 
-@kernel
+@lean
 def load_row(packed: Packed, values: Floats, index: int, work: Workspace) -> float:
     """Put a row in the workspace. Returns the log probability that just these categories are new ones."""
     novelty = 0.0
@@ -67,7 +65,7 @@ def _next_values(scopes: Ints, mode: int, factor: int, levels: Ints, row: Floats
     return more
 
 
-@kernel
+@inlined
 def bucket_total(packed: Packed, mode: int, bucket: int, codes: Ints, messages: Floats) -> float:
     """The sum of the bucket's log factors at the present codes."""
     total = 0.0
@@ -80,7 +78,7 @@ def bucket_total(packed: Packed, mode: int, bucket: int, codes: Ints, messages: 
     return total
 
 
-@kernel
+@lean
 def marginal(packed: Packed, mode: int, work: Workspace) -> float:
     """log p(the loaded row | mode). The messages are left in the workspace."""
     levels, scopes, offsets = packed.levels, packed.scopes, packed.offsets

@@ -39,7 +39,7 @@ class Packed(NamedTuple):
     widths: Ints
     """(K, D) how many numbers a variable has for each value of its scope."""
     offsets: Ints
-    """(K, 2D + 2) where a factor starts: in `numbers` for the first D, else in a workspace, which ends last."""
+    """(K, 2D + 2) where a factor starts: the first D in `numbers`, the rest in a workspace. Then its size."""
     buckets: Ints
     """(K, D + 1, _) the factors in each bucket."""
     numbers: Floats
