@@ -1,0 +1,220 @@
+"""Find good modes without random restarts: add one at a time, where the data ask for it most."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import eigh
+
+from modewatch.models.records import Flags, Floats, Ints
+from modewatch.offline_training.modes import em
+from modewatch.offline_training.modes.batches import Batch, Batches
+from modewatch.offline_training.modes.drafts import Draft
+from modewatch.offline_training.modes.em import Effort, Expectation, Fit
+from modewatch.offline_training.modes.networks.estimation import plain_numbers
+
+GROWING = Effort(tolerance=3e-4, iterations=15, searches=2, regimes_apart=True)
+_TWIN_ITERATIONS = 4
+_TRIAL_ITERATIONS = 5
+_FINALISTS = 2
+_ROWS_PER_DIRECTION = 1500
+_MOST_INDICATORS = 8
+_SURPRISE = 5.0
+
+
+class Grower:
+    """Fits with more and more modes to one batch."""
+
+    def __init__(self, batch: Batch, family: str, outliers: bool, random: np.random.Generator) -> None:
+        self._batch, self._family, self._outliers, self._random = batch, family, outliers, random
+        self._data = Batches.single(batch)
+        self._features = _features(batch)
+
+    def first(self) -> Fit:
+        """The fit with one mode."""
+        units = self._batch.units
+        numbers = plain_numbers(units.levels, self._batch.values, units.floor)
+        return self._settle(Draft.plain(units.levels, [numbers], self._outliers))
+
+    def grow(self, draft: Draft, by: int = 1) -> Fit:
+        """A fit with more modes, none of them empty."""
+        expected, emitted = em.expect(draft, self._batch), em.emit(draft.packed, self._batch)
+        rated = []
+        for sides in self._sides(expected, emitted):
+            rated += self._splits(draft, expected, emitted, sides, by)
+        rated.sort(key=lambda pair: -pair[0])
+        drafts = [_split(draft, *split) for _, split in rated[:_FINALISTS]]
+        if by == 1:
+            drafts += self._seeded(draft, expected, emitted)
+        trials = [em.refine(each, self._data, GROWING.tolerance, _TRIAL_ITERATIONS) for each in drafts]
+        for trial in sorted(trials, key=lambda each: -each.score):
+            if not len(trial.empty) and not len((grown := self._settle(trial.draft)).empty):
+                return grown
+        # The data hold no further mode. Copies of the largest ones keep the count, and cannot be empty.
+        largest = np.argsort(-expected.weights.sum(axis=1))[:by]
+        return em.refine(draft.take([*range(draft.modes), *largest]), self._data, 0, 0)
+
+    def prune(self, draft: Draft) -> Fit:
+        """A fit without the mode that is missed least."""
+        emitted = em.emit(draft.packed, self._batch)
+
+        def rating(kept: list[int]) -> float:
+            rest = draft.take(kept)
+            return float(
+                em.log_likelihood(rest.starts, rest.transition, emitted.take(kept, 1), self._batch).sum()
+            )
+
+        choices = [[mode for mode in range(draft.modes) if mode != gone] for gone in range(draft.modes)]
+        drafts = [draft.take(kept) for kept in sorted(choices, key=rating, reverse=True)[:_FINALISTS]]
+        trials = [em.refine(each, self._data, GROWING.tolerance, _TRIAL_ITERATIONS) for each in drafts]
+        return self._settle(max(trials, key=lambda each: each.score).draft)
+
+    def improve(self, fit: Fit, rounds: int) -> Fit:
+        """Add a mode and drop the least useful, for as long as that helps: it undoes early greedy choices."""
+        for _ in range(rounds if fit.draft.modes > 1 else 0):
+            other = self.prune(self.grow(fit.draft).draft)
+            if len(other.empty) or other.score < fit.score + 10 * GROWING.tolerance * self._batch.readings:
+                break
+            fit = other
+        return fit
+
+    def _settle(self, draft: Draft) -> Fit:
+        return em.fit(draft, self._data, self._family, GROWING)
+
+    def _sides(self, expected: Expectation, emitted: Floats) -> Floats:
+        """(3, K, R) ways to cut each mode's rows in two, as each row's share on one side.
+
+        Modes may differ in level, which shows along the widest direction or, if they last, the slowest.
+        Or they may differ in spread and in arcs, which shows in how well the present mode fits each row.
+        """
+        batch, modes = self._batch, len(expected.weights)
+        owner = np.where(expected.weights.any(axis=0), expected.weights.argmax(axis=0), -1)[batch.rows]
+        sides = np.full((3, modes, len(batch.values)), 0.5)
+        for mode in range(modes):
+            steps = np.flatnonzero(owner == mode)
+            if len(steps) < 4:
+                continue
+            rows = batch.rows[steps]
+            widest, slowest = _directions(self._features[rows], self._random)
+            misfit = np.argsort(np.argsort(emitted[rows, mode])) / len(rows)
+            for side, position in zip(sides, (widest, _smoothed(slowest), _smoothed(misfit)), strict=True):
+                above = np.bincount(rows, _above_gap(position), len(batch.values))
+                side[mode] = (above + 1e-9) / (np.bincount(rows, minlength=len(batch.values)) + 2e-9)
+        return sides
+
+    def _splits(
+        self, draft: Draft, expected: Expectation, emitted: Floats, sides: Floats, by: int
+    ) -> list[tuple[float, tuple[Fit, Ints]]]:
+        """Split every mode at once and let the twins settle. Then rate keeping only some of the splits."""
+        batch, modes = self._batch, draft.modes
+        origin = np.tile(np.arange(modes), 2)
+        doubled = draft.take(origin.tolist())
+        halves = expected._replace(
+            starts=expected.starts[:, origin] / 2,
+            moves=expected.moves[origin][:, origin] / 4,
+            weights=expected.weights[origin] * np.concatenate([sides, 1 - sides]),
+            doubt=expected.doubt[origin],
+        )
+        doubled = em.maximise(doubled, em.count(doubled, batch, halves, doubled.packed), batch.units.floor)
+        twins = em.refine(doubled, self._data, GROWING.tolerance, _TWIN_ITERATIONS)
+        columns = np.concatenate([em.emit(twins.draft.packed, batch), emitted], axis=1)
+
+        def rating(split: Ints) -> float:
+            starts, transition, source = _chain_with_splits(twins, split)
+            return float(em.log_likelihood(starts, transition, columns.take(source, 1), batch).sum())
+
+        viable = np.setdiff1d(np.arange(modes), twins.empty % modes)
+        ratings = np.array([rating(viable[place : place + 1]) for place in range(len(viable))])
+        best = viable[np.argsort(-ratings, kind="stable")]
+        splits = [best[place : place + by] for place in range(min(_FINALISTS, len(best) - by + 1))]
+        return [
+            (ratings.max() if by == 1 and not place else rating(split), (twins, split))
+            for place, split in enumerate(splits)
+        ]
+
+    def _seeded(self, draft: Draft, expected: Expectation, emitted: Floats) -> Iterator[Draft]:
+        """A new mode for rows that no mode explains, which no split would find as they count for nothing.
+
+        A lone surprising row is left to the outlier mixture, so that one sensor's spikes get no mode.
+        """
+        batch = self._batch
+        best = emitted.max(axis=1)
+        lost = (batch.read & (expected.weights.sum(axis=0) < 1e-3))[batch.rows]
+        wild = (expected.weights * (expected.doubt > 0.5)).sum(axis=0) > 0.5 * expected.weights.sum(axis=0)
+        low, middle = np.quantile(best[batch.rows][batch.read[batch.rows]], [0.16, 0.5])
+        odd = lost | (batch.read & wild & (best < middle - max(_SURPRISE, 2 * (middle - low))))[batch.rows]
+        lasting = np.convolve(odd, np.ones(3), "same")[: len(odd)] == 3
+        steps = np.flatnonzero(lost | lasting)
+        if len(steps) < 3:
+            return
+        numbers = plain_numbers(draft.levels, batch.values[batch.rows[steps]], batch.units.floor)
+        share = len(steps) / (len(batch.rows) + 1)
+        rows = np.concatenate([draft.starts, draft.transition, draft.starts[1:]]) * (1 - share)
+        rows = np.column_stack([rows, np.full(len(rows), share)])
+        seeded = draft.with_networks([*draft.networks, (((),) * len(draft.levels), numbers)])
+        yield replace(seeded, starts=rows[:2], transition=rows[2:])
+
+
+def _chain_with_splits(twins: Fit, split: Ints) -> tuple[Floats, Floats, Ints]:
+    """The chain when only some modes keep their twins, and each mode's place among (twins, old modes)."""
+    modes = twins.draft.modes // 2
+    merged = np.tile(np.arange(modes), 2)
+    merged[modes + split] = modes + np.arange(len(split))
+    source = np.concatenate([2 * modes + np.arange(modes), modes + split])
+    source[split] = split
+    merge = np.eye(len(source))[merged]
+    starts, moves = twins.totals.starts @ merge, merge.T @ twins.totals.moves @ merge
+    return em.probabilities(starts), em.probabilities(moves), source
+
+
+def _split(draft: Draft, twins: Fit, split: Ints) -> Draft:
+    starts, transition, source = _chain_with_splits(twins, split)
+    networks = twins.draft.networks + draft.networks
+    return replace(
+        draft.with_networks([networks[place] for place in source]), starts=starts, transition=transition
+    )
+
+
+def _features(batch: Batch) -> Floats:
+    """(R, F) the readings, with indicators of the commonest categories. NaN where missing."""
+    features = []
+    for level, column in zip(batch.units.levels, batch.values.T, strict=True):
+        if not level:
+            features.append(column)
+            continue
+        counts = np.bincount(column[~np.isnan(column)].astype(np.int64), minlength=level)
+        for code in np.argsort(-counts, kind="stable")[: min(max(level - 1, 1), _MOST_INDICATORS)]:
+            features.append(np.where(np.isnan(column), np.nan, column == code))
+    return np.column_stack(features)
+
+
+def _directions(features: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
+    """Each row's position along the direction of most variance, and along that of most persistence."""
+    chosen = np.arange(len(features) - 1)
+    if len(chosen) > _ROWS_PER_DIRECTION:
+        chosen = random.choice(chosen, _ROWS_PER_DIRECTION, replace=False)
+    # The tails are clipped, or a few spikes would set both directions.
+    ranked = np.sort(features[chosen], axis=0)
+    last = np.maximum((~np.isnan(ranked)).sum(axis=0) - 1, 0)
+    low, middle, high = (
+        np.nan_to_num(ranked[(last * q).round().astype(int), range(len(last))]) for q in (0.02, 0.5, 0.98)
+    )
+    clipped = np.where(np.isnan(features), middle, np.clip(features, low, high))
+    clipped -= clipped[chosen].mean(axis=0)
+    clipped /= np.maximum(clipped[chosen].std(axis=0), 1e-9)
+    now, following = clipped[chosen], clipped[chosen + 1]
+    covariance, lagged = now.T @ now / len(now), now.T @ following / len(now)
+    slowest = eigh(lagged + lagged.T, covariance + 1e-3 * np.eye(len(last)), check_finite=False)[1][:, -1]
+    return clipped @ np.linalg.eigh(covariance)[1][:, -1], clipped @ slowest
+
+
+def _smoothed(position: Floats) -> Floats:
+    return np.convolve(np.pad(position, 2, "edge"), [1, 2, 6, 2, 1], "valid")
+
+
+def _above_gap(position: Floats) -> Flags:
+    """Otsu's cut: the threshold that leaves the least variance on its two sides."""
+    ranked = np.sort(position)
+    below = np.arange(1, len(ranked))
+    between = np.cumsum(ranked - ranked.mean())[:-1] ** 2 / (below * (len(ranked) - below))
+    return np.asarray(position > ranked[between.argmax()])

@@ -1,0 +1,91 @@
+"""Learning works in standard units, so that no sensor's offset or magnitude costs precision."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from modewatch.models.hmm import graphs
+from modewatch.models.hmm.marginals import FARTHEST
+from modewatch.models.hmm.model import Hmm, Network, Outliers, Regression, Table
+from modewatch.models.records import Floats
+
+_LEAST_DEVIATION = 1e-4
+_NORMAL_RANGE = 3.29  # From the 5th to the 95th percentile.
+
+
+@dataclass(frozen=True)
+class Units:
+    """A standard value is (reading - centre) / scale. Category codes are left alone."""
+
+    levels: graphs.Levels
+    centre: Floats
+    scale: Floats
+    floor: Floats
+    """(D,) the least variance that a mode may give each variable, in standard units."""
+
+    @classmethod
+    def of(cls, levels: graphs.Levels, values: Floats) -> Self:
+        centre, scale, floor = np.zeros(len(levels)), np.ones(len(levels)), np.ones(len(levels))
+        for variable in graphs.continuous(levels, range(len(levels))):
+            readings = values[:, variable][np.abs(values[:, variable]) < FARTHEST]
+            if len(readings):
+                centre[variable], scale[variable] = _centre_and_scale(readings)
+                # A Gaussian narrower than half the sensor's resolution would gain likelihood by sitting on
+                # one value, and EM would spend its modes on that.
+                floor[variable] = max(0.5 * _resolution(readings) / scale[variable], _LEAST_DEVIATION) ** 2
+        return cls(levels, centre, scale, floor)
+
+    def standardise(self, values: Floats) -> Floats:
+        """Infinite readings and codes outside a variable's categories become missing."""
+        levels = np.array(self.levels)
+        standard = (np.clip(values, -FARTHEST, FARTHEST) - self.centre) / self.scale
+        standard[np.isinf(values) | ((levels > 0) & ((values < 0) | (values >= levels)))] = np.nan
+        return np.clip(standard, -FARTHEST, FARTHEST, order="C")
+
+    def to_standard(self, hmm: Hmm) -> Hmm:
+        return _rescaled(hmm, -self.centre / self.scale, 1 / self.scale)
+
+    def from_standard(self, hmm: Hmm) -> Hmm:
+        return _rescaled(hmm, self.centre, self.scale)
+
+
+def _centre_and_scale(readings: Floats) -> tuple[float, float]:
+    low, centre, high = np.quantile(readings, [0.05, 0.5, 0.95])
+    if high > low:
+        return centre, (high - low) / _NORMAL_RANGE
+    departures = np.abs(readings[readings != centre] - centre)
+    return centre, float(np.median(departures)) if len(departures) else 1.0
+
+
+def _resolution(readings: Floats) -> float:
+    """The usual distance from a reading to the nearest other value that the sensor shows."""
+    values, counts = np.unique(readings, return_counts=True)
+    if len(values) < 2:
+        return 0.0
+    gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+    return float(np.median(np.repeat(np.minimum(gaps[:-1], gaps[1:]), counts)))
+
+
+def _rescaled(hmm: Hmm, shift: Floats, factor: Floats) -> Hmm:
+    """The law of shift + factor * x."""
+
+    def rescale(child: int, node: Table | Regression) -> Table | Regression:
+        if isinstance(node, Table):
+            return node
+        regressors = list(graphs.continuous(hmm.levels, node.parents))
+        weights = node.weights * factor[child] / factor[regressors]
+        return Regression(
+            parents=node.parents,
+            intercept=shift[child] + factor[child] * node.intercept - weights @ shift[regressors],
+            weights=weights,
+            deviation=factor[child] * node.deviation,
+        )
+
+    networks = tuple(
+        Network(nodes=tuple(rescale(child, node) for child, node in enumerate(network.nodes)))
+        for network in hmm.networks
+    )
+    old = hmm.outliers
+    outliers = old and Outliers(rate=old.rate, centre=shift + factor * old.centre, spread=factor * old.spread)
+    return hmm.model_copy(update={"networks": networks, "outliers": outliers})
