@@ -79,7 +79,7 @@ def add_events_option(parser: ArgumentParser) -> None:
 
 
 def add_spelling_options(parser: ArgumentParser) -> None:
-    """Add the options that settle what a log leaves ambiguous. `respelled` applies them to a model's layout."""
+    """Add the options that settle what a log leaves open. `respelled` applies them to a layout."""
     group = parser.add_argument_group("spelling")
     for name, (metavar, meaning) in _SPELLING.items():
         group.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=meaning)

@@ -1,0 +1,100 @@
+"""Judging what each column of readings holds: numbers, categories or free text."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from modewatch.models.layout import MAX_CATEGORIES, Column, Layout
+from modewatch.models.records import Floats
+from modewatch.models.spelling import (
+    as_text,
+    listed,
+    missing_spellings,
+    name_key,
+    natural_order,
+    reading_parser,
+    tidy,
+)
+from modewatch.offline_training.logs.cells import distinct
+
+_MAX_WORDS = 16 * MAX_CATEGORIES
+_STRAY_SHARE = 0.02
+_MANY_NUMBERS = 10
+
+
+@dataclass
+class Tally:
+    """What one column has held so far."""
+
+    name: str
+    numbers: int = 0
+    values: set[float] = field(default_factory=set)
+    """The distinct numbers, until they are too many to be categories."""
+    words: Counter[str] = field(default_factory=Counter)
+    """How often each word came, until there are too many. A word's place in it is its code."""
+
+    def add_numbers(self, numbers: pl.Series, missing: frozenset[float]) -> None:
+        self.numbers += len(numbers) - numbers.null_count()
+        for sample in (numbers.head(8 * MAX_CATEGORIES), numbers):
+            if len(self.values) <= MAX_CATEGORIES:
+                found = np.unique(sample.to_numpy())
+                self.values.update(found[np.isfinite(found)][: 2 * MAX_CATEGORIES].tolist())
+                self.values -= missing
+
+    def add_words(self, cells: pl.Series) -> NDArray[np.int16]:
+        """Each cell's code; -1 where it is no word."""
+        texts, indices = distinct(cells)
+        for text, count in zip(texts, np.bincount(indices).tolist(), strict=True):
+            if text:
+                self.words[text if text in self.words or len(self.words) < _MAX_WORDS else "..."] += count
+        codes = {word: code for code, word in enumerate(self.words)}
+        return np.array([codes.get(text, codes.get("...", -1)) if text else -1 for text in texts], np.int16)[
+            indices
+        ]
+
+    def real_words(self, layout: Layout) -> Counter[str]:
+        """The words other than those for a missing reading, each in one spelling."""
+        missing = missing_spellings(layout.missing)[0]
+        spellings: dict[str, str] = {}
+        counts: Counter[str] = Counter()
+        for word in sorted(self.words):
+            if name_key(word) not in missing:
+                counts[spellings.setdefault(name_key(word), tidy(word))] += self.words[word]
+        return counts
+
+    def judge(self, layout: Layout) -> Column | str:
+        """The column, or the reason why it cannot be one of readings."""
+        words = self.real_words(layout)
+        if not words and not self.values:
+            return "it is empty"
+        if not words or self._has_only_strays(words):
+            return Column(name=self.name)
+        categories = sorted([*words, *map(as_text, self.values)], key=natural_order)
+        examples = listed([word for word, _ in words.most_common(2)])
+        if len(categories) > MAX_CATEGORIES:
+            return f"it holds over {MAX_CATEGORIES} different texts, such as {examples}"
+        if len(words) > 20 and 2 * len(words) > words.total():
+            return f"it holds free text, such as {examples}"
+        return Column(name=self.name, categories=tuple(categories))
+
+    def _has_only_strays(self, words: Counter[str]) -> bool:
+        """Whether the words are slips and a logger's excuses among numbers, rather than codes."""
+        # "None" is an alarm code among words, but Python's missing value among numbers.
+        strays = sum(count for word, count in words.items() if name_key(word) != "none")
+        if not self.values:
+            return False
+        few = strays <= 1 or (len(self.values) > 1 and strays <= _STRAY_SHARE * self.numbers)
+        return few or len(self.values) >= max(_MANY_NUMBERS, min(2 * len(words), MAX_CATEGORIES))
+
+    def word_values(self, column: Column, layout: Layout) -> Floats:
+        """The reading that each word's code stands for."""
+        return np.array(list(map(reading_parser(column, layout), self.words)))
+
+
+def category_codes(numbers: Floats, column: Column, layout: Layout) -> Floats:
+    """The codes of numbers in a column of categories."""
+    values, indices = np.unique(numbers, return_inverse=True)
+    return np.array(list(map(reading_parser(column, layout), values.tolist())))[indices]

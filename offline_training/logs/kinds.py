@@ -1,0 +1,99 @@
+"""Naming the kinds of maintenance, and finding them by the names that users give."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from modewatch.models.errors import InputError
+from modewatch.models.layout import FAILURE_KIND, MAX_KINDS, Layout
+from modewatch.models.records import Ints
+from modewatch.models.spelling import (
+    GROUP_SEPARATOR,
+    find_kind,
+    listed,
+    mark_field,
+    mark_names,
+    name_key,
+    natural_order,
+    quoted,
+)
+from modewatch.offline_training.logs.tables.blocks import Block
+
+_PLAIN_COLUMNS = ("maintenance", "kind", "event", "type", "action")
+"""Names for an events file's column that say nothing about the kinds in it."""
+
+
+def match_kinds(layout: Layout, names: Iterable[str]) -> tuple[int, ...]:
+    """The kinds that users mean: each name is a kind, or the column of an events file for all its kinds."""
+    matched: set[int] = set()
+    keys = [name_key(kind) for kind in layout.kinds]
+    for given in names:
+        for name in mark_names(given, layout) or [given]:
+            group = name_key(name).removesuffix(GROUP_SEPARATOR) + GROUP_SEPARATOR
+            members = {index for index, key in enumerate(keys) if key.startswith(group)}
+            kind = None if members and name_key(name) not in keys else find_kind(name, layout.kinds)
+            if kind is None and not members:
+                known = f"Use one of {listed(layout.kinds, MAX_KINDS)}" if keys else "The log has none"
+                raise InputError(f"{quoted(name)} does not name one kind of maintenance. {known}.")
+            matched |= members if kind is None else {kind}
+    return tuple(sorted(matched))
+
+
+def kind_column(block: Block, layout: Layout) -> tuple[str | None, str | None]:
+    """The key of the column that names an events file's kinds, and the group that those kinds belong to."""
+    others = [
+        key for key in block.cells if key not in {name_key(name) for name in (*layout.machine, *layout.time)}
+    ]
+    others = [key for key in others if key != "machine"]
+    for key in (name_key(mark_field(layout)), *_PLAIN_COLUMNS):
+        if key in others:
+            return key, None
+    groups = {name_key(kind).partition(GROUP_SEPARATOR)[0] for kind in layout.kinds}
+    others = [key for key in others if key in groups] or others
+    if len(others) > 1:
+        raise InputError(
+            f"{block.table.label}: cannot tell which of {listed([block.names[key] for key in others])} holds "
+            "the kind of maintenance. Name it with --maintenance COL, or leave the others out with --ignore COL."
+        )
+    return (others[0], block.names[others[0]].replace(GROUP_SEPARATOR, " ")) if others else (None, None)
+
+
+class Kinds:
+    """Collects the maintenance cells of a log. Each distinct set of names gets a code; 0 is none."""
+
+    def __init__(self) -> None:
+        self._codes: dict[tuple[str, ...], int] = {(): 0}
+
+    def codes(self, texts: Sequence[str], layout: Layout, group: str | None) -> Ints:
+        names = (tuple(mark_names(text, layout, group)) for text in texts)
+        return np.array([self._codes.setdefault(cell, len(self._codes)) for cell in names], dtype=np.int64)
+
+    def infer(self, used: Ints, layout: Layout) -> tuple[str, ...]:
+        """The kinds of a training log, given the codes of the cells that count."""
+        cells = list(self._codes)
+        names = {name for code in np.unique(used) for name in cells[code]}
+        names |= {FAILURE_KIND} if layout.run_to_failure else set()
+        kinds = sorted({name_key(name): name for name in sorted(names)}.values(), key=natural_order)
+        if len(kinds) > MAX_KINDS:
+            raise InputError(
+                f"the log names {len(kinds):,} kinds of maintenance, such as {listed(kinds, 3)}, and the limit is "
+                f"{MAX_KINDS}. Check that --maintenance names a column of kinds, or group the kinds."
+            )
+        return tuple(kinds)
+
+    def marks(self, codes: Ints, layout: Layout, notes: list[str]) -> Ints:
+        bits = np.zeros(len(self._codes), dtype=np.int64)
+        cells = list(self._codes)
+        unknown = set()
+        for code in np.flatnonzero(np.bincount(codes)):
+            for name in cells[code]:
+                if (kind := find_kind(name, layout.kinds)) is None:
+                    unknown.add(name)
+                else:
+                    bits[code] |= 1 << kind
+        if unknown and layout.kinds:
+            notes.append(
+                f"Ignored maintenance of kinds that the model has not learned: {listed(sorted(unknown))}. "
+                "Train again to include them."
+            )
+        return bits[codes]

@@ -1,0 +1,1 @@
+"""Files and data frames as blocks of named cells, whatever their format."""

@@ -1,0 +1,140 @@
+"""Rows of a table under their column names, and finding those names among titles and empty rows."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from modewatch.models.errors import InputError
+from modewatch.models.records import Flags, Ints
+from modewatch.models.spelling import listed, name_key, quoted, tidy
+
+MAX_WIDTH = 4096
+HEADER_ROWS = 100
+"""The header lies within so many rows of the top."""
+
+
+@dataclass(eq=False)
+class Table:
+    """A file, a sheet or a data frame."""
+
+    label: str
+    """What messages call it."""
+    machine: str
+    """The machine's name, if no column gives one."""
+    decimal_marks: set[str] = field(default_factory=set)
+    """Those that its numbers have shown so far."""
+    notes: list[str] = field(default_factory=list)
+
+
+class Expected(NamedTuple):
+    """What is known of a table before it is opened."""
+
+    keys: Collection[str]
+    """Names that its header is likely to hold."""
+    header: Sequence[str] | None
+    """Names for its columns if it has no header."""
+    encoding: str | None
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some rows of a table. Columns go by their `name_key`."""
+
+    table: Table
+    names: dict[str, str]
+    cells: dict[str, pl.Series]
+    rows: Ints
+    """Each row's number in the table, as an editor shows it."""
+
+    def where(self, index: int) -> str:
+        return f"{self.table.label}, row {self.rows[index]}"
+
+    def filtered(self, kept: Flags) -> "Block":
+        mask = pl.Series(kept)
+        cells = {key: column.filter(mask) for key, column in self.cells.items()}
+        return Block(self.table, self.names, cells, self.rows[kept])
+
+    def require(self, name: str, mend: str) -> pl.Series:
+        if name_key(name) not in self.cells:
+            raise InputError(
+                f"{self.table.label} has no column {quoted(name)}. "
+                f"Its columns are {listed(list(self.names.values()), 30)}. {mend}"
+            )
+        return self.cells[name_key(name)]
+
+
+class Header(NamedTuple):
+    names: list[str]
+    """Empty for a column with no name."""
+    body: int
+    """The index of the first row of data."""
+
+
+def find_header(top: Sequence[Sequence[str]], table: Table, expected: Expected) -> Header:
+    """The header is the fullest of the rows that hold the most expected names."""
+    keys = [{name_key(cell) for cell in row} - {""} for row in top]
+    if not any(keys):
+        return Header([], len(top))
+    matches = [len(row.intersection(expected.keys)) for row in keys]
+    filled = [sum(bool(cell.strip()) for cell in row) for row in top]
+    if expected.header is not None and max(matches) < min(2, len(expected.keys)):
+        return _given_header(top, filled, table, expected.header)
+    if max(matches):
+        index = max(range(len(top)), key=lambda row: (matches[row], filled[row]))
+    else:
+        index = next(row for row, count in enumerate(filled) if 2 * count > max(filled))
+    names = [tidy(cell) for cell in top[index]]
+    below = top[index + 1] if index + 1 < len(top) else []
+    if _is_units(below, names):
+        table.notes.append(f"Skipped the row of units under the header of {table.label}.")
+        index += 1
+    return Header(names, index + 1)
+
+
+def _given_header(
+    top: Sequence[Sequence[str]], filled: list[int], table: Table, names: Sequence[str]
+) -> Header:
+    width = max(len(row) for row in top)
+    if len(names) > width:
+        raise InputError(f"--columns gives {len(names)} names, but {table.label} has {width} columns.")
+    body = next(row for row, count in enumerate(filled) if count > 1 or max(filled) == 1)
+    if not any(re.match(r"\W*[0-9]", cell) for cell in top[body]) and width > 1:
+        table.notes.append(f"Skipped row {body + 1} of {table.label}, a header that --columns replaces.")
+        body += 1
+    numbered = [f"column{number}" for number in range(len(names) + 1, width + 1)]
+    return Header([*map(tidy, names), *numbered], body)
+
+
+def _is_units(row: Sequence[str], names: list[str]) -> bool:
+    """Whether a row has words but, unlike a row with a time or a number, nothing that starts with a digit."""
+    words = [cell for cell in row if cell.strip()]
+    timeless = not any(re.match(r"\W*[0-9]|.*[0-9]{4}|.*[0-9]:[0-9]", cell[:100]) for cell in words)
+    return timeless and len(words) > 1 and len(names) > 2
+
+
+def check_width(width: int, table: Table) -> None:
+    if width > MAX_WIDTH:
+        raise InputError(f"{table.label} has over {MAX_WIDTH:,} columns. Export only those that matter.")
+
+
+def named_block(table: Table, names: Sequence[str], columns: Sequence[pl.Series], first_row: int) -> Block:
+    """Name the columns, leaving out those with no name."""
+    check_width(len(names), table)
+    spelled: dict[str, str] = {}
+    cells: dict[str, pl.Series] = {}
+    for position, (name, column) in enumerate(zip(names, columns, strict=True), start=1):
+        key = name_key(name)
+        # "Unnamed: 0" is what pandas calls a row number that it wrote and read back.
+        if not key or re.fullmatch(r"unnamed: [0-9]+", key):
+            if column.null_count() < len(column):
+                table.notes.append(f"Ignored column {position} of {table.label}, which has no name.")
+        elif key in cells:
+            raise InputError(f"{table.label} has two columns named {quoted(name)}. Rename one.")
+        else:
+            spelled[key], cells[key] = tidy(name), column.alias("")
+    height = len(columns[0]) if columns else 0
+    return Block(table, spelled, cells, np.arange(first_row, first_row + height))

@@ -1,0 +1,210 @@
+"""Text files, in pieces of bounded size: CSV and its kin, and JSON Lines."""
+
+import codecs
+import csv
+import io
+import itertools
+import json
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from modewatch.models.errors import InputError
+from modewatch.models.spelling import as_text, quoted
+from modewatch.offline_training.logs.tables.blocks import (
+    HEADER_ROWS,
+    Block,
+    Expected,
+    Table,
+    check_width,
+    find_header,
+    named_block,
+)
+
+PIECE_BYTES = 16 << 20
+MAX_LINE_BYTES = 1 << 20
+_SAMPLE_LINES = 30
+_SAMPLE_WIDTH = 400
+_DIGITS_ALIKE = str.maketrans("023456789", "111111111")
+
+
+def text_blocks(file: IO[bytes], table: Table, expected: Expected) -> Iterator[Block]:
+    pieces = _whole_lines(_as_utf8(file, table, expected.encoding), table)
+    first = next(pieces, b"")
+    if b"\0" in first[:1024]:
+        raise InputError(f"{table.label} is not a log. Give CSV, TSV, JSON Lines, Parquet or xlsx.")
+    start = b"".join(first[:1024].split())
+    if start.startswith(b"[{"):
+        raise InputError(f"{table.label} is one JSON array. Write one object per line: jq -c '.[]' does it.")
+    if start.startswith(b"{"):
+        return _json_blocks(itertools.chain([first], pieces), table)
+    return _csv_blocks(first, pieces, table, expected)
+
+
+def _as_utf8(file: IO[bytes], table: Table, encoding: str | None) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+    while raw := file.read(PIECE_BYTES):
+        # Plain ASCII shows nothing of the encoding, so the choice waits for the first other character.
+        if decoder is None and not (raw.isascii() and b"\0" not in raw[:16]):
+            decoder = codecs.getincrementaldecoder(_encoding_of(raw))()
+        try:
+            yield decoder.decode(raw).removeprefix("\ufeff").encode() if decoder else raw
+        except UnicodeError as error:
+            raise InputError(
+                f"{table.label} is not text in one encoding ({error}). Name its encoding with --encoding."
+            ) from None
+
+
+def _encoding_of(raw: bytes) -> str:
+    import chardet
+
+    start = 0 if b"\0" in raw[:16] else int(np.argmax(np.frombuffer(raw, np.uint8) > 127))
+    usual = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+    sample = raw[max(0, start - 64) : start + 65536]
+    return chardet.detect(sample, include_encodings=usual)["encoding"] or "utf-8"
+
+
+def _whole_lines(pieces: Iterator[bytes], table: Table) -> Iterator[bytes]:
+    """Cut between lines, and outside quotes where that is possible."""
+    rest = b""
+    for piece in pieces:
+        text = rest + (piece if b"\n" in piece else piece.replace(b"\r", b"\n"))
+        cut = text.rfind(b"\n") + 1
+        if b'"' in text and text.count(b'"', 0, cut) % 2:
+            cut = _before_open_quote(text, cut)
+        if len(text) - cut > MAX_LINE_BYTES:
+            raise InputError(f"{table.label} has a line of over 1 MB. Is it a log?")
+        rest = text[cut:]
+        if cut:
+            yield text[:cut]
+    if rest:
+        yield rest
+
+
+def _before_open_quote(text: bytes, end: int) -> int:
+    cut, quotes = end, 1
+    while quotes % 2 and cut > max(0, end - MAX_LINE_BYTES // 2):
+        previous = text.rfind(b"\n", 0, cut - 1) + 1
+        quotes += text.count(b'"', previous, cut)
+        cut = previous
+    return end if quotes % 2 or not cut else cut
+
+
+def _csv_blocks(first: bytes, later: Iterator[bytes], table: Table, expected: Expected) -> Iterator[Block]:
+    top = first[:MAX_LINE_BYTES].decode(errors="ignore").split("\n", 2 * HEADER_ROWS)[: 2 * HEADER_ROWS]
+    lines = [line[:_SAMPLE_WIDTH].strip("\r ") for line in top if line.strip()][-_SAMPLE_LINES:]
+    separator = _separator("\n".join(dict.fromkeys(line.translate(_DIGITS_ALIKE) for line in lines)))
+    if separator == " ":
+        first, later = _single_spaced(first), map(_single_spaced, later)
+    reader = csv.reader(_lines(first), delimiter=separator, skipinitialspace=True)
+    rows, ends = [], [0]
+    try:
+        for row in itertools.islice(reader, HEADER_ROWS):
+            check_width(len(row), table)
+            rows.append(row)
+            ends.append(reader.line_num)
+    except csv.Error:
+        raise _unclosed_quote(table, reader.line_num) from None
+    names, body = find_header(rows, table, expected)
+    if not names:
+        return
+    row_number = body + 1
+    skipped = sum(map(len, itertools.islice(io.BytesIO(first), ends[body])))
+    for piece in itertools.chain([first[skipped:]], later):
+        columns = _split(piece, separator, len(names) + 1, table, row_number)
+        _refuse_overflow(columns.pop(), len(names), table, row_number)
+        yield named_block(table, names, columns, row_number)
+        row_number += len(columns[0])
+
+
+def _lines(text: bytes) -> Iterator[str]:
+    return (line.decode() for line in io.BytesIO(text))
+
+
+@lru_cache(maxsize=64)
+def _separator(sample: str) -> str:
+    from clevercsv import Detector
+
+    with warnings.catch_warnings(action="ignore"):
+        dialect = Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "]) if sample else None
+    return (dialect and dialect.delimiter) or ","
+
+
+def _single_spaced(text: bytes) -> bytes:
+    whole = pl.Series([text.decode()]).str.replace_all(r"[ \t\r]{2,}|[\t\r]", " ")
+    single: str = whole.str.replace_many([" \n ", " \n", "\n "], ["\n"], leftmost=True).item()
+    return single.strip(" ").encode()
+
+
+def _split(text: bytes, separator: str, width: int, table: Table, first_row: int) -> list[pl.Series]:
+    # The columns go by number, so that no name of the user's is ever taken for a pattern.
+    header = separator.join(map(str, range(width))).encode() + b"\n"
+    try:
+        frame = pl.read_csv(
+            header + text, separator=separator, infer_schema=False, truncate_ragged_lines=True
+        )
+    except pl.exceptions.PolarsError:
+        lines = enumerate(io.BytesIO(text), start=first_row)
+        raise _unclosed_quote(
+            table, next((n for n, line in lines if line.count(b'"') % 2), first_row)
+        ) from None
+    return frame.get_columns()
+
+
+def _unclosed_quote(table: Table, row: int) -> InputError:
+    return InputError(
+        f"{table.label}, near row {row}: a quotation mark or a line end is out of place. Put quotes around "
+        'a cell that holds one, and double the quotation marks inside it: "5"" pipe".'
+    )
+
+
+def _refuse_overflow(beyond: pl.Series, width: int, table: Table, first_row: int) -> None:
+    rows = (beyond.str.strip_chars() != "").arg_true()
+    if len(rows):
+        raise InputError(
+            f"{table.label}, row {first_row + rows[0]}: {quoted(beyond[rows[0]])} lies beyond the header's "
+            f"{width} columns. Put quotes around a cell that holds the separator, or name the extra column."
+        )
+
+
+def _json_blocks(pieces: Iterator[bytes], table: Table) -> Iterator[Block]:
+    row_number = 1
+    for piece in pieces:
+        lines = piece.splitlines()
+        records = [_json_record(line, table, number) for number, line in enumerate(lines, start=row_number)]
+        names = list(dict.fromkeys(itertools.chain.from_iterable(records)))
+        check_width(len(names), table)
+        columns = [_json_column([record.get(name) for record in records]) for name in names]
+        yield named_block(table, names, columns, row_number)
+        row_number += len(lines)
+
+
+def _json_record(line: bytes, table: Table, row: int) -> dict[str, object]:
+    from pydantic_core import from_json
+
+    try:
+        record = from_json(line) if line.strip() else {}
+    except ValueError:
+        record = None
+    if not isinstance(record, dict):
+        raise InputError(f"{table.label}, row {row}: not a JSON object. Write one whole object per line.")
+    return record
+
+
+def _json_column(values: list[object]) -> pl.Series:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {float}:
+        return pl.Series(values, dtype=pl.Float64)
+    if kinds <= {str}:
+        return pl.Series(values, dtype=pl.String)
+    return pl.Series([_json_text(value) for value in values], dtype=pl.String)
+
+
+def _json_text(value: object) -> str | None:
+    if isinstance(value, list):
+        return "+".join(map(as_text, value))
+    return json.dumps(value) if isinstance(value, dict) else as_text(value) or None

@@ -1,0 +1,215 @@
+"""Opening files, folders and data frames. A file's format is told by its first bytes, not by its name."""
+
+import gzip
+import io
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any, cast
+
+import polars as pl
+
+from modewatch.models.errors import InputError
+from modewatch.models.spelling import as_text, listed, name_key, natural_order
+from modewatch.offline_training.logs.options import Source
+from modewatch.offline_training.logs.tables.blocks import (
+    HEADER_ROWS,
+    Block,
+    Expected,
+    Table,
+    find_header,
+    named_block,
+)
+from modewatch.offline_training.logs.tables.delimited import text_blocks
+
+SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".dat",
+    ".log",
+    ".jsonl",
+    ".ndjson",
+    ".json",
+    ".parquet",
+    ".xlsx",
+    ".xls",
+    ".ods",
+)
+MAX_FILE_BYTES = 8 << 30
+_FRAME_ROWS = 250_000
+
+
+def read_blocks(sources: Sequence[Source], expected: Expected) -> Iterator[Block]:
+    """Every source's rows, a block at a time."""
+    paths = [
+        path for source in sources if isinstance(source, str | PathLike) for path in _files(Path(source))
+    ]
+    for path, machine in zip(paths, _machine_names(paths), strict=True):
+        yield from _file_blocks(path, Table(str(path), machine), expected)
+    frames = [source for source in sources if not isinstance(source, str | PathLike)]
+    for number, frame in enumerate(frames, start=1):
+        table = Table(f"data frame {number}", str(number))
+        yield from _frame_blocks(_as_polars(frame, table), table)
+
+
+def _files(path: Path) -> list[Path]:
+    try:
+        if not path.is_dir():
+            return [path]
+        found = [file for file in path.rglob("*") if _is_log(file.relative_to(path)) and file.is_file()]
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {error}. Check the path.") from None
+    if not found:
+        raise InputError(f"the folder {path} holds no log: no file ends in {' '.join(SUFFIXES)}.")
+    return sorted(found, key=lambda file: natural_order(str(file)))
+
+
+def _is_log(path: Path) -> bool:
+    # Excel keeps a "~$" file beside each open workbook.
+    hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
+    name = path.name.lower()
+    return name.removesuffix(".gz").endswith(SUFFIXES) and not hidden and not name.startswith("readme")
+
+
+def _machine_names(paths: list[Path]) -> list[str]:
+    """Each file's name without its suffixes, after as many of its folders as tell it from the others."""
+    routes = []
+    for path in paths:
+        plain = path.with_suffix("") if path.suffix.lower() == ".gz" else path
+        stem = plain.stem if plain.suffix.lower() in SUFFIXES else plain.name
+        routes.append((*path.absolute().parent.resolve().parts, stem))
+    depth = 1
+    while len({route[-depth:] for route in routes}) < len(set(routes)):
+        depth += 1
+    namesakes = Counter(route[-1] for route in set(routes))
+    names = ["/".join(route[-depth:]) if namesakes[route[-1]] > 1 else route[-1] for route in routes]
+    return [name.encode(errors="replace").decode() for name in names]
+
+
+def _file_blocks(path: Path, table: Table, expected: Expected) -> Iterator[Block]:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(
+                f"{path} is over {MAX_FILE_BYTES >> 30} GB. Give fewer machines or a shorter span."
+            )
+        with path.open("rb") as raw:
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+            start, stream = file.peek(4)[:4], cast(IO[bytes], file)
+            if start == b"PAR1":
+                yield from _parquet_blocks(stream.read(), table)
+            elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+                yield from _workbook_blocks(stream.read(), table, expected)
+            else:
+                yield from text_blocks(stream, table, expected)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError(f"{path} is a damaged or unfinished gzip file. Copy or export it again.") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}. Check the path.") from None
+
+
+def _parquet_blocks(content: bytes, table: Table) -> Iterator[Block]:
+    try:
+        scan = pl.scan_parquet(io.BytesIO(content))
+        height = scan.select(pl.len()).collect().item()
+        for start in range(0, max(height, 1), 4 * _FRAME_ROWS):
+            yield from _frame_blocks(scan.slice(start, 4 * _FRAME_ROWS).collect(), table, start + 1)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        raise InputError(f"{table.label} is a damaged or unfinished Parquet file. Export it again.") from None
+
+
+def _workbook_blocks(content: bytes, table: Table, expected: Expected) -> Iterator[Block]:
+    sheets = _sheets(content, table)
+    headers = {}
+    for name, rows in sheets.items():
+        sheet = Table(f"{table.label}, sheet {name}" if len(sheets) > 1 else table.label, table.machine)
+        top = [[as_text(cell) for cell in row] for row in rows[:HEADER_ROWS]]
+        headers[name] = sheet, find_header(top, sheet, expected)
+    logs = [
+        name for name, (_, header) in headers.items() if set(map(name_key, header.names)) & {*expected.keys}
+    ]
+    logs = logs or list(sheets)[:1]
+    for name in logs:
+        sheet, (names, body) = headers[name]
+        if len(logs) > 1:
+            sheet.machine += f"/{name}"
+        if others := [other for other in sheets if other not in logs]:
+            sheet.notes.append(f"Ignored sheets of {table.label} that hold no log: {listed(others)}.")
+        rows = sheets[name][body:]
+        columns = [
+            pl.Series([as_text(row[i]) or None for row in rows], dtype=pl.String) for i in range(len(names))
+        ]
+        yield named_block(sheet, names, columns, body + 1)
+
+
+def _sheets(content: bytes, table: Table) -> dict[str, list[list[Any]]]:
+    from python_calamine import CalamineWorkbook
+
+    try:
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = {
+            name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            for name in workbook.sheet_names
+        }
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException:  # A panic in the reader's Rust code is no Exception.
+        raise InputError(
+            f"{table.label} is not a workbook that can be read. Unpack it if it is a zip archive; "
+            "if it is damaged or has a password, save it again without."
+        ) from None
+    return {name: rows for name, rows in sheets.items() if rows}
+
+
+def _as_polars(frame: Any, table: Table) -> pl.DataFrame:
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame.lazy().collect()
+    try:
+        if hasattr(frame, "reset_index"):
+            frame = frame.reset_index(drop=not any(frame.index.names))
+            return pl.DataFrame({str(name): _from_pandas(column) for name, column in frame.items()})
+        return pl.DataFrame(frame)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{table.label} is neither a path nor a data frame: {error}") from None
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """Convert by way of numpy and text, since polars' own conversion needs pyarrow."""
+    values = column.to_numpy()
+    if values.dtype.kind in "biuf":
+        return pl.Series(values)
+    if values.dtype.kind in "mM":
+        return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
+    return pl.Series([as_text(value) for value in values], dtype=pl.String).set(
+        pl.Series(column.isna().to_numpy()), None
+    )
+
+
+def _frame_blocks(frame: pl.DataFrame, table: Table, first_row: int = 1) -> Iterator[Block]:
+    names = ["" if name.startswith("__index_level_") else name for name in frame.columns]
+    for start in range(0, max(frame.height, 1), _FRAME_ROWS):
+        columns = [_plain(column) for column in frame.slice(start, _FRAME_ROWS).get_columns()]
+        yield named_block(table, names, columns, first_row + start)
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    """As integers, 64-bit floats or text: the three kinds of cell that the rest of the reader knows."""
+    dtype, column = column.dtype, column.alias("")
+    if dtype.is_integer():
+        return column
+    if dtype.is_numeric():
+        # By way of text, a 32-bit 0.1 stays 0.1.
+        return (column if dtype == pl.Float64 else column.cast(pl.String)).cast(pl.Float64).fill_nan(None)
+    if isinstance(dtype, pl.Duration):
+        return column.dt.total_microseconds() / 1e6
+    if isinstance(dtype, pl.Datetime):
+        return column.dt.to_string("iso:strict")
+    if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
+        cells = [
+            "+".join(map(as_text, cell)) if isinstance(cell, list) else as_text(cell)
+            for cell in column.to_list()
+        ]
+        return pl.Series([cell or None for cell in cells], dtype=pl.String)
+    return column.dt.to_string("iso") if dtype.is_temporal() else column.cast(pl.String)
