@@ -1,0 +1,39 @@
+"""Backtest a model on logs that it was not trained on."""
+
+import argparse
+from pathlib import Path
+
+from modewatch.cli.lengths import length_of_time
+from modewatch.cli.log_options import add_events_option, add_spelling_options, respelled
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL")
+    add("logs", type=Path, nargs="+", metavar="LOG")
+    add("--json", action="store_true", help="print every figure as JSON")
+    add("--run-to-failure", action="store_true", help="each history starts new and ends in a failure")
+    add(
+        "--horizon",
+        metavar="H",
+        help="score risks and alerts within this time, such as 125 or 2d (default: the model's horizons)",
+    )
+    add("--modes-only", action="store_true", help="give the likelihood of the readings and score no forecast")
+    add_events_option(parser)
+    add_spelling_options(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    from modewatch.models.model_file import load_model
+    from modewatch.offline_training.evaluation.backtest import evaluate
+    from modewatch.offline_training.evaluation.text import as_text
+    from modewatch.offline_training.logs.reading import read_log
+
+    model = load_model(options.model)
+    horizon = length_of_time("--horizon", options.horizon, model.layout.timestamps)
+    layout = respelled(model.layout, options)
+    log = read_log(options.logs, layout, events=options.events, ends_in_failure=options.run_to_failure)
+    evaluation = evaluate(
+        model, log, horizon=horizon, starts_new=options.run_to_failure, modes_only=options.modes_only
+    )
+    print(evaluation.to_json() if options.json else as_text(evaluation))

@@ -1,0 +1,1 @@
+"""Backtests: forecasts that saw only the past, scored against what happened next."""

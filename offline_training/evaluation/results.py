@@ -1,0 +1,47 @@
+"""What a backtest finds. The fields' names are the keys of `evaluate --json`; times are in the log's unit."""
+
+import json
+from dataclasses import asdict, dataclass
+
+from modewatch.offline_training.evaluation.accuracy import Band, Risks
+from modewatch.offline_training.evaluation.alerts import Alerting
+from modewatch.offline_training.evaluation.resampling import Compared
+
+
+@dataclass(frozen=True)
+class Scores:
+    kind: str | None
+    """None for the headline."""
+    forecaster: str
+    events: int
+    rows: int
+    """The readings that were scored."""
+    censored: float
+    """The share of them whose event was never seen."""
+    resampled: str
+    crps: Compared
+    crps_horizon: float | None
+    """Under censoring, `crps` is the weighted Brier score integrated up to this time."""
+    overall: Band | None
+    """None when so many lives outlast the log that those seen to end would mislead."""
+    by_distance: tuple[Band, ...]
+    risks: Risks
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    log_likelihood: float
+    """Of the readings in their own units, in nats, summed."""
+    modes: int
+    parameters: int
+    machines: int
+    readings: int
+    time_unit: str
+    """Either "seconds" or "log", for a log whose time is a plain number."""
+    forecasts: tuple[Scores, ...]
+    """The headline, then each kind that has its own forecast and occurs in the log."""
+    alerts: tuple[Alerting, ...]
+    notes: tuple[str, ...]
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), indent=1, allow_nan=False)

@@ -1,0 +1,166 @@
+"""A backtest's results as plain text."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from modewatch.models.layout import SECONDS_IN
+from modewatch.offline_training.evaluation.accuracy import Band, Risks
+from modewatch.offline_training.evaluation.alerts import Alerting
+from modewatch.offline_training.evaluation.resampling import Compared, Figure
+from modewatch.offline_training.evaluation.results import Evaluation, Scores
+
+Style: TypeAlias = Callable[[float | None], str]
+_UNKNOWN = "-"
+
+
+def as_text(evaluation: Evaluation) -> str:
+    lines = [
+        f"{evaluation.readings:,} readings of {evaluation.machines:,} machines; "
+        f"{evaluation.modes} modes, {evaluation.parameters:,} parameters.",
+        f"Log-likelihood: {evaluation.log_likelihood:,.1f} nats, "
+        f"{evaluation.log_likelihood / evaluation.readings:.4g} per reading.",
+        *evaluation.notes,
+    ]
+    if evaluation.forecasts:
+        unit, size = _unit(evaluation)
+
+        def time(value: float | None) -> str:
+            return _number(None if value is None else value / size)
+
+        lines.append(
+            f"Times are in {unit}. Brackets hold 95% intervals; {_UNKNOWN} is what the log cannot tell."
+        )
+        for scores in evaluation.forecasts:
+            lines += _target(scores, time)
+        for horizon in dict.fromkeys(alerting.horizon for alerting in evaluation.alerts):
+            lines += _alerts(
+                [alerting for alerting in evaluation.alerts if alerting.horizon == horizon], time
+            )
+    return "\n".join(lines)
+
+
+def _unit(evaluation: Evaluation) -> tuple[str, float]:
+    if evaluation.time_unit != "seconds":
+        return "the log's unit", 1.0
+    typical = max(evaluation.forecasts[0].by_distance[-1].start, evaluation.forecasts[0].risks.horizon)
+    fitting = [(unit, size) for unit, size in SECONDS_IN.items() if 5 * size <= typical]
+    return fitting[-1] if fitting else ("seconds", 1.0)
+
+
+def _number(value: float | None) -> str:
+    return _UNKNOWN if value is None else f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _percent(share: float | None) -> str:
+    return _UNKNOWN if share is None else f"{100 * share:.{2 if 0 < abs(share) < 0.01 else 1}f}%"
+
+
+def _figure(figure: Figure, style: Style) -> str:
+    interval = "" if figure.low is None else f" [{style(figure.low)}, {style(figure.high)}]"
+    return style(figure.value) + interval
+
+
+def _beside(compared: Compared, style: Style) -> str:
+    return f"{style(compared.model.value)} / {style(compared.age.value)}"
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["", *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+
+
+def _target(scores: Scores, time: Style) -> list[str]:
+    risks, within = scores.risks, time(scores.risks.horizon)
+    crps = "CRPS" if scores.crps_horizon is None else f"Brier score integrated to {time(scores.crps_horizon)}"
+    figures: list[tuple[str, Compared, Style]] = [(crps, scores.crps, time)]
+    if overall := scores.overall:
+        figures += [
+            ("RMSE of the mean", overall.rmse, time),
+            ("mean error of the median", overall.mae, time),
+            ("90% interval: coverage", overall.coverage, _percent),
+            ("90% interval: width", overall.width, time),
+            ("90% interval: score", overall.interval_score, time),
+        ]
+    figures += [
+        (f"RMSE capped at {within}", risks.capped_rmse, time),
+        (f"risk within {within}: Brier score", risks.brier, _number),
+        (f"risk within {within}: AUC", risks.auc, _number),
+    ]
+    rows = [
+        [name, *(_figure(figure, style) for figure in (found.model, found.age, found.difference))]
+        for name, found, style in figures
+    ]
+    return [
+        "",
+        f"== {scores.kind or 'Next unplanned maintenance'} ({scores.forecaster}) ==",
+        f"{scores.events:,} events; {_percent(scores.censored)} of readings are censored. "
+        f"Intervals resample {scores.resampled}.",
+        _verdict(scores.crps.difference),
+        *_table([["", "model", "age alone", "difference"], *rows]),
+        *_distances(scores.by_distance, time),
+        *_calibration(risks, within),
+    ]
+
+
+def _verdict(difference: Figure) -> str:
+    if difference.low is None or difference.high is None:
+        return "The log is too short to compare the forecast with age alone."
+    if difference.high < 0:
+        return "The forecast is clearly better than age alone."
+    if difference.low > 0:
+        return "The forecast is clearly WORSE than age alone."
+    return "This log shows no clear difference from age alone."
+
+
+def _distances(bands: Sequence[Band], time: Style) -> list[str]:
+    header = ["event in (model / age)", "rows", "stated", "RMSE", "coverage", "width", "interval score"]
+    rows = [
+        [
+            f"over {time(band.start)}" if band.stop is None else f"{time(band.start)} to {time(band.stop)}",
+            f"{band.rows:,}",
+            _percent(band.stated),
+            _beside(band.rmse, time),
+            _beside(band.coverage, _percent),
+            _beside(band.width, time),
+            _beside(band.interval_score, time),
+        ]
+        for band in bands
+    ]
+    return _table([header, *rows])
+
+
+def _calibration(risks: Risks, within: str) -> list[str]:
+    rows = [[f"risk within {within}", "forecast", "happened", "age: forecast", "happened"]]
+    both = (risks.calibration, risks.age_calibration)
+    for start, stop in sorted({(found.start, found.stop) for bins in both for found in bins}):
+        rows.append([f"{start:.0%} to {stop:.0%}"])
+        for bins in both:
+            found = next((found for found in bins if found.start == start), None)
+            rows[-1] += [_percent(found.forecast), _figure(found.observed, _percent)] if found else ["", ""]
+    observed = _figure(risks.observed, _percent)
+    rows.append(
+        ["all", _percent(risks.forecast.model.value), observed, _percent(risks.forecast.age.value), observed]
+    )
+    return _table(rows)
+
+
+def _alerts(alerts: Sequence[Alerting], time: Style) -> list[str]:
+    weekly = alerts[0].pages_per_machine_week is not None
+    header = ["by", "threshold", "events caught", "warning time", "false alarms", "life thrown away"]
+    rows = [
+        [
+            alerting.forecaster,
+            f"{alerting.threshold:.0%}",
+            f"{alerting.caught:,} of {alerting.events:,}",
+            time(alerting.warning_time),
+            f"{alerting.false_alarms:,}",
+            _percent(alerting.life_thrown_away),
+            _number(alerting.pages_per_machine_week) if weekly else f"{alerting.pages:,}",
+        ]
+        for alerting in alerts
+    ]
+    return [
+        "",
+        f"== Alerts on the risk within {time(alerts[0].horizon)} ==",
+        *_table([[*header, "pages per machine-week" if weekly else "pages"], *rows]),
+    ]
