@@ -14,10 +14,10 @@ from modewatch.models.errors import InputError
 from modewatch.models.layout import MAX_COLUMNS, Layout
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.spelling import listed, machine_name, mark_field, missing_spellings, name_key, tidy
-from modewatch.offline_training.logs.cells import Cells, distinct, read_cells
-from modewatch.offline_training.logs.clocks import Clocks, Stamps, holds_numbers, joined
-from modewatch.offline_training.logs.columns import Tally
-from modewatch.offline_training.logs.kinds import Kinds, kind_column
+from modewatch.offline_training.logs.cells.clocks import Clocks, Stamps, holds_numbers, joined
+from modewatch.offline_training.logs.cells.columns import Tally
+from modewatch.offline_training.logs.cells.kinds import Kinds, kind_column
+from modewatch.offline_training.logs.cells.numbers import Cells, distinct, read_cells
 from modewatch.offline_training.logs.tables.blocks import Block, Table
 
 MAX_ROWS = 50_000_000

@@ -12,7 +12,7 @@ from modewatch.models.layout import SECONDS_IN, Column, Layout
 from modewatch.models.records import Floats, Ints
 from modewatch.models.spelling import as_text, missing_spellings, name_key, quoted
 from modewatch.models.times import format_time
-from modewatch.offline_training.logs.columns import category_codes
+from modewatch.offline_training.logs.cells.columns import category_codes
 from modewatch.offline_training.logs.gathering import Gathering, Part, check_size
 
 _SAME_WITHIN = 1e-12

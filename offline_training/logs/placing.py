@@ -17,7 +17,7 @@ from modewatch.models.spelling import (
     quoted,
     reaches,
 )
-from modewatch.offline_training.logs.clocks import Stamps
+from modewatch.offline_training.logs.cells.clocks import Stamps
 from modewatch.offline_training.logs.gathering import Gathering
 from modewatch.offline_training.logs.merging import Rows
 

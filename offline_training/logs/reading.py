@@ -20,8 +20,8 @@ from modewatch.models.spelling import (
     quoted,
 )
 from modewatch.models.times import format_time
+from modewatch.offline_training.logs.cells.kinds import match_kinds
 from modewatch.offline_training.logs.gathering import Gathering
-from modewatch.offline_training.logs.kinds import match_kinds
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.logs.merging import Merger, without_empty
 from modewatch.offline_training.logs.options import LogOptions, Source

@@ -18,7 +18,7 @@ from modewatch.models.spelling import (
     reading_parser,
     tidy,
 )
-from modewatch.offline_training.logs.cells import distinct
+from modewatch.offline_training.logs.cells.numbers import distinct
 
 _MAX_WORDS = 16 * MAX_CATEGORIES
 _STRAY_SHARE = 0.02

@@ -14,7 +14,7 @@ from modewatch.models.errors import InputError
 from modewatch.models.layout import Layout
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.spelling import as_text, number_with, quoted
-from modewatch.offline_training.logs.cells import Cells, distinct
+from modewatch.offline_training.logs.cells.numbers import Cells, distinct
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?")
 _DAY_AND_MONTH = re.compile(r"\D*(\d{1,2})[/. -](\d{1,2})[/. -]\d\d")
