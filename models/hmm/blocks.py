@@ -40,6 +40,14 @@ def _load(packed: Packed, values: Floats, first: int, size: int, columns: Floats
 
 
 @lean
+def _all(flags: Flags) -> bool:
+    every = True
+    for flag in flags:
+        every &= flag
+    return every
+
+
+@lean
 def locate(packed: Packed, mode: int, variable: int, columns: Floats, first: int, cells: Cells) -> None:
     """The position among the values of the variable's scope, for as many rows as `cells` holds."""
     for i in range(len(cells)):
@@ -127,11 +135,11 @@ def _weigh_outliers(
 
 @lean
 def fill_complete_rows(
-    packed: Packed, values: Floats, out: Floats, doubt: Floats, left: Flags, lanes: Floats, cells: Cells
+    packed: Packed, values: Floats, out: Floats, doubt: Flags, left: Flags, lanes: Floats, cells: Cells
 ) -> None:
     """Write log p(row | mode) to `out` (N, K), and flag in `left` the rows for which that is not right.
 
-    Unless it is empty, `doubt` (K, N) gets P(some reading is wild | row, mode).
+    Unless it is empty, `doubt` (K, N) flags where a wild reading is more likely than not.
     `lanes` (4D + 4, BLOCK) and `cells` (BLOCK,) are scratch space.
     """
     count = len(packed.levels)
@@ -141,7 +149,7 @@ def fill_complete_rows(
     clean_rate, all_seen = 1.0, 0.0
     for variable in range(count):
         if packed.levels[variable]:
-            all_seen += np.log1p(-packed.outliers[RATE, variable])
+            all_seen += np.log(1 - packed.outliers[RATE, variable])
         else:
             clean_rate -= packed.outliers[RATE, variable]
     robust = clean_rate < 1
@@ -149,6 +157,8 @@ def fill_complete_rows(
         size = min(BLOCK, len(values) - first)
         block = out[first : first + size]
         _load(packed, values, first, size, columns, left)
+        if _all(left[first : first + size]):
+            continue
         for variable in range(count if robust else 0):
             for i in range(size):
                 wild[variable, i] = wild_density(packed.outliers, variable, columns[variable, i])
@@ -164,6 +174,6 @@ def fill_complete_rows(
                     left[first + i] |= swamps(top[i], total[i])
                     total[i] += top[i] + np.log(residual[i])
                 for i in range(size if doubt.size else 0):
-                    doubt[mode, first + i] = odds[i] / residual[i]
+                    doubt[mode, first + i] = 2 * odds[i] > residual[i]
             for i in range(size):
                 block[i, mode] = total[i] if IMPOSSIBLE < total[i] < np.inf else IMPOSSIBLE

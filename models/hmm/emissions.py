@@ -9,7 +9,7 @@ from modewatch.models.hmm.packing import Packed, pack
 from modewatch.models.hmm.vectorising import lean
 from modewatch.models.records import Flags, Floats
 
-_UNWANTED = np.empty((0, 0))
+_UNWANTED = np.empty((0, 0), np.bool_)
 
 
 class Emissions:
@@ -31,8 +31,8 @@ class Emissions:
         return score_rows(self._packed, values)
 
 
-def score_rows(packed: Packed, values: Floats, doubt: Floats = _UNWANTED) -> Floats:
-    """log p(row | mode). If given, `doubt` (K, N) gets P(a reading is wild), or 1 for an incomplete row."""
+def score_rows(packed: Packed, values: Floats, doubt: Flags = _UNWANTED) -> Floats:
+    """log p(row | mode). If given, `doubt` (K, N) flags rows that are incomplete or probably wild."""
     out = np.empty((len(values), len(packed.order)))
     left = np.zeros(len(values), np.bool_)
     lanes = np.empty((4 * values.shape[1] + 4, BLOCK))
@@ -45,15 +45,16 @@ def score_rows(packed: Packed, values: Floats, doubt: Floats = _UNWANTED) -> Flo
 
 @lean
 def _fill_other_rows(
-    packed: Packed, values: Floats, out: Floats, doubt: Floats, left: Flags, work: Workspace
+    packed: Packed, values: Floats, out: Floats, doubt: Flags, left: Flags, work: Workspace
 ) -> None:
-    for index in range(len(values)):
-        if not left[index]:
-            continue
-        novelty, empty = load_row(packed, values, index, work), True
-        for value in work.row:
-            empty &= np.isnan(value)
-        for mode in range(len(packed.order)):
+    # One mode at a time, so that the processor learns the branches of its network.
+    for mode in range(len(packed.order)):
+        for index in range(len(values)):
+            if not left[index]:
+                continue
+            novelty, empty = load_row(packed, values, index, work), True
+            for value in work.row:
+                empty &= np.isnan(value)
             out[index, mode] = novelty if empty else novelty + marginal(packed, mode, work)
             if doubt.size:
-                doubt[mode, index] = 1.0
+                doubt[mode, index] = True

@@ -19,7 +19,7 @@ from modewatch.models.hmm.packing import (
     Packed,
     cell,
 )
-from modewatch.models.hmm.vectorising import lean
+from modewatch.models.hmm.vectorising import decay, lean
 from modewatch.models.records import Floats, Ints
 
 FILLED, SLOPE, PRECISION, WILD, COUPLING = range(5)
@@ -31,9 +31,8 @@ the Hessian's row for each missing variable, left upper triangular among them.""
 @inlined
 def wild_density(outliers: Floats, variable: int, reading: float) -> float:
     """P(this variable is the wild one) times the Cauchy density of its reading."""
-    spread = outliers[SPREAD, variable]
-    distance = (reading - outliers[CENTRE, variable]) / spread
-    return float(outliers[RATE, variable] / (np.pi * spread * (1 + distance * distance)))
+    spread, distance = outliers[SPREAD, variable], reading - outliers[CENTRE, variable]
+    return float(outliers[RATE, variable] * spread / (np.pi * (spread * spread + distance * distance)))
 
 
 @inlined
@@ -128,14 +127,12 @@ def log_density(packed: Packed, mode: int, row: Floats, codes: Ints, scratch: Fl
         for variable in range(len(levels)):
             scratch[WILD, variable] = variable == wildest
         return float(others + np.log(wild_density(outliers, wildest, reading)))
-    total = clean_rate * np.exp(-top)
+    total = clean_rate * decay(-top)
     for variable in range(len(levels)):
         if not levels[variable] and not np.isnan(row[variable]):
-            gap, odds = scratch[WILD, variable] - top, 0.0
-            if gap > -600:
-                odds = np.exp(gap) * np.sqrt(2 * np.pi / scratch[PRECISION, variable])
+            odds = decay(scratch[WILD, variable] - top) * np.sqrt(2 * np.pi / scratch[PRECISION, variable])
             scratch[WILD, variable] = odds * wild_density(outliers, variable, row[variable])
             total += scratch[WILD, variable]
     for variable in range(len(levels)):
-        scratch[WILD, variable] /= total
+        scratch[WILD, variable] *= 1 / total
     return float(clean + top + np.log(total))

@@ -9,11 +9,24 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.compiled import inlined, kernel
-from modewatch.models.hmm.vectorising import decay
+from modewatch.models.hmm.vectorising import (
+    WIDTH,
+    Vector,
+    decay,
+    lane_sum,
+    lean,
+    load,
+    multiply_add,
+    over,
+    plus,
+    repeat,
+    store,
+    times,
+)
 from modewatch.models.records import Floats, Ints
 
-# A belief below this is zero, so that dividing by a prediction cannot overflow.
-_NEGLIGIBLE = 1e-280
+# Adding this and taking it away again zeroes a prediction so small that dividing by it could overflow.
+_ROUNDER = 1e-265
 # Above this evidence, nothing that `decay` rounded to zero could have mattered.
 _SAFE = 1e-100
 
@@ -70,12 +83,14 @@ def condition(prior: Floats, log_likelihood: Floats, out: Floats) -> float:
 
 def forward(start: Floats, transition: Floats, log_likelihoods: Floats, offsets: Ints) -> Filtered:
     """The belief after each step, given only the steps so far."""
-    return filter_rows(*_checked(start, transition, log_likelihoods, offsets))[0]
+    belief, totals = filter_rows(*_checked(start, transition, log_likelihoods, offsets))
+    return Filtered(belief[:, : len(start)].copy(), totals)
 
 
 def smooth(start: Floats, transition: Floats, log_likelihoods: Floats, offsets: Ints) -> Smoothed:
     """The belief about each step, given its whole sequence."""
-    return smooth_rows(*_checked(start, transition, log_likelihoods, offsets))
+    occupancy, transitions, totals = smooth_rows(*_checked(start, transition, log_likelihoods, offsets))
+    return Smoothed(occupancy[:, : len(start)].copy(), transitions, totals)
 
 
 def viterbi(start: Floats, transition: Floats, log_likelihoods: Floats, offsets: Ints) -> Decoded:
@@ -87,25 +102,43 @@ def viterbi(start: Floats, transition: Floats, log_likelihoods: Floats, offsets:
 
 def filter_rows(
     starts: Floats, transition: Floats, log_likelihoods: Floats, rows: Ints, offsets: Ints
-) -> tuple[Filtered, Floats]:
+) -> Filtered:
     """`forward` with a start for each sequence, where step t reads row `rows[t]` of the log-likelihoods.
 
-    Also returns the predictions P(s_t | x_1..t-1). The caller answers for the shapes.
+    The beliefs are padded with columns of zeros. The caller answers for the shapes.
     """
-    belief, predicted = np.empty((2, len(rows), len(transition)))
+    starts, totals = _padded(starts), np.empty(len(starts))
+    beliefs = np.empty((len(rows), starts.shape[1]))
     scaled, tops = _scaled(log_likelihoods)
-    totals = _forward(starts, transition, log_likelihoods, scaled, tops, rows, offsets, belief, predicted)
-    return Filtered(belief, totals), predicted
+    _forward(
+        starts,
+        _padded(transition).ravel(),
+        log_likelihoods,
+        scaled,
+        tops,
+        rows,
+        offsets,
+        beliefs.ravel(),
+        totals,
+    )
+    return Filtered(beliefs, totals)
 
 
 def smooth_rows(
     starts: Floats, transition: Floats, log_likelihoods: Floats, rows: Ints, offsets: Ints
 ) -> Smoothed:
-    """`smooth` with the arguments of `filter_rows`."""
-    (belief, totals), revision = filter_rows(starts, transition, log_likelihoods, rows, offsets)
-    occupancy = np.empty_like(belief)
-    _backward(transition, belief, offsets, revision, occupancy)
-    return Smoothed(occupancy, transition * (belief[:-1].T @ revision[1:]), totals)
+    """`smooth` with the arguments and the padding of `filter_rows`."""
+    beliefs, totals = filter_rows(starts, transition, log_likelihoods, rows, offsets)
+    onward, back = _padded(transition), _padded(transition.T)
+    pairs = np.zeros_like(back)
+    _backward(onward.ravel(), back.ravel(), offsets, beliefs.ravel(), pairs.ravel(), np.empty(back.shape[1]))
+    return Smoothed(beliefs, transition * pairs[:, : len(pairs)].T, totals)
+
+
+def _padded(matrix: Floats) -> Floats:
+    padded = np.zeros((len(matrix), matrix.shape[1] + -matrix.shape[1] % WIDTH))
+    padded[:, : matrix.shape[1]] = matrix
+    return padded
 
 
 def _checked(
@@ -124,25 +157,42 @@ def _checked(
 
 @kernel
 def _scaled(log_likelihoods: Floats) -> tuple[Floats, Floats]:
-    """Likelihoods over each row's largest, and the log of that. Apart from the recursion, this vectorises."""
+    """Likelihoods over each row's largest, flat and with room to read past the end, and the log of that."""
     count, states = log_likelihoods.shape
-    scaled, tops = np.empty((count, states)), np.empty(count)
+    scaled, tops = np.empty(count * states + WIDTH), np.empty(count)
+    for lane in range(WIDTH):
+        scaled[count * states + lane] = 0.0
+    flat = log_likelihoods.reshape(count * states)
     for row in range(count):
         top = log_likelihoods[row, 0]
         for state in range(1, states):
-            top = max(top, log_likelihoods[row, state])
+            top = log_likelihoods[row, state] if log_likelihoods[row, state] > top else top
         tops[row] = top
-        for state in range(states):
-            scaled[row, state] = log_likelihoods[row, state] - top
-    flat = scaled.reshape(count * states)
-    for index in range(len(flat)):
-        flat[index] = decay(flat[index])
+        if (count - row - 1) * states >= WIDTH:
+            # What spills into the next row is written over in its turn.
+            for lane in range(row * states, (row + 1) * states, WIDTH):
+                store(scaled, lane, plus(load(flat, lane), repeat(-top)))
+        else:
+            for state in range(states):
+                scaled[row * states + state] = log_likelihoods[row, state] - top
+    for index in range(count * states):
+        scaled[index] = decay(scaled[index])
     return scaled, tops
 
 
-@kernel
+@lean
+def _mix(weights: Floats, first: int, states: int, matrix: Floats, width: int, lane: int) -> Vector:
+    """WIDTH columns of `predict`: weights[first : first + states] times a flat matrix this wide."""
+    total = repeat(0.0)
+    for state in range(states):
+        weight = repeat(weights[np.uint64(first + state)])
+        total = multiply_add(weight, load(matrix, state * width + lane), total)
+    return total
+
+
+@lean
 def _forward(
-    starts: Floats,
+    priors: Floats,
     transition: Floats,
     log_likelihoods: Floats,
     scaled: Floats,
@@ -150,59 +200,58 @@ def _forward(
     rows: Ints,
     offsets: Ints,
     beliefs: Floats,
-    predicted: Floats,
-) -> Floats:
-    states = len(transition)
-    prior, belief, totals = np.empty(states), np.empty(states), np.zeros(len(starts))
-    for sequence in range(len(starts)):
-        for state in range(states):
-            prior[state] = starts[sequence, state]
-        total, product = 0.0, 1.0
+    totals: Floats,
+) -> None:
+    """Each sequence's row of `priors` is its start, and is used up."""
+    states, width = log_likelihoods.shape[1], priors.shape[1]
+    for sequence in range(len(priors)):
+        prior, total, product = priors[sequence], 0.0, 1.0
         for step in range(offsets[sequence], offsets[sequence + 1]):
-            row, evidence = rows[step], 0.0
-            for state in range(states):
-                predicted[step, state] = prior[state]
-                belief[state] = prior[state] * scaled[row, state]
-                evidence += belief[state]
+            row, at, evidence = rows[step], step * width, 0.0
+            for lane in range(0, width, WIDTH):
+                joint = times(load(prior, lane), load(scaled, row * states + lane))
+                store(beliefs, at + lane, joint)
+                evidence += lane_sum(joint)
             if evidence > _SAFE:
                 total += tops[row]
             else:
-                total += condition(prior, log_likelihoods[row], belief)
+                total += condition(prior[:states], log_likelihoods[row], beliefs[at : at + states])
                 evidence = 1.0
             # One logarithm serves many steps.
             product *= evidence
             if product < _SAFE:
                 total, product = total + np.log(product), 1.0
-            scale = 1 / evidence
-            for state in range(states):
-                share = belief[state] * scale
-                beliefs[step, state] = belief[state] = share if share > _NEGLIGIBLE else 0.0
-            predict(belief, transition, prior)
+            scale = repeat(1 / evidence)
+            for lane in range(0, width, WIDTH):
+                predicted = _mix(beliefs, at, states, transition, width, lane)
+                store(prior, lane, plus(multiply_add(predicted, scale, repeat(_ROUNDER)), repeat(-_ROUNDER)))
+            for lane in range(at, at + width, WIDTH):
+                store(beliefs, lane, times(load(beliefs, lane), scale))
         totals[sequence] = total + np.log(product)
-    return totals
 
 
-@kernel
+@lean
 def _backward(
-    transition: Floats, beliefs: Floats, offsets: Ints, revision: Floats, occupancy: Floats
+    transition: Floats, transposed: Floats, offsets: Ints, beliefs: Floats, pairs: Floats, revision: Floats
 ) -> None:
-    """Revise the beliefs from the end backwards.
+    """Turn beliefs into occupancies, last first. The next step's occupancy over its prediction revises each.
 
-    `revision` comes in as the predictions and leaves as occupancy over prediction, 0 at a sequence's start.
+    `pairs[j, i]` gathers belief(i) * revision(j), which the transition from i to j turns into xi.
     """
-    states = len(transition)
-    later = np.empty(states)
+    width = len(revision)
+    states = len(transition) // width
     for sequence in range(len(offsets) - 1):
-        first, last = offsets[sequence], offsets[sequence + 1] - 1
-        for step in range(last, first - 1, -1):
-            for state in range(states):
-                support = 0.0
-                for after in range(states):
-                    support += transition[state, after] * later[after]
-                occupancy[step, state] = beliefs[step, state] * (support if step < last else 1.0)
-            for state in range(states):
-                later[state] = occupancy[step, state] / max(revision[step, state], 1e-300)
-                revision[step, state] = later[state] if step > first else 0.0
+        for step in range(offsets[sequence + 1] - 2, offsets[sequence] - 1, -1):
+            at = step * width
+            for lane in range(0, width, WIDTH):
+                predicted = plus(_mix(beliefs, at, states, transition, width, lane), repeat(1e-300))
+                store(revision, lane, times(load(beliefs, at + width + lane), over(repeat(1.0), predicted)))
+            for lane in range(0, width, WIDTH):
+                belief = load(beliefs, at + lane)
+                store(beliefs, at + lane, times(belief, _mix(revision, 0, states, transposed, width, lane)))
+                for state in range(states):
+                    cell = state * width + lane
+                    store(pairs, cell, multiply_add(repeat(revision[state]), belief, load(pairs, cell)))
 
 
 @kernel

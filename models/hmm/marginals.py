@@ -7,7 +7,7 @@ import numpy as np
 from modewatch.models.compiled import inlined
 from modewatch.models.hmm.gaussian import COUPLING, log_density
 from modewatch.models.hmm.packing import END, IMPOSSIBLE, RATE, Packed, cell
-from modewatch.models.hmm.vectorising import lean
+from modewatch.models.hmm.vectorising import decay, lean
 from modewatch.models.records import Floats, Ints
 
 FARTHEST = 1e100
@@ -42,7 +42,7 @@ def load_row(packed: Packed, values: Floats, index: int, work: Workspace) -> flo
         elif level:
             rate, seen = packed.outliers[RATE, variable], 0 <= value < level
             if rate:
-                novelty += np.log1p(-rate) if seen else np.log(rate)
+                novelty += np.log(1 - rate if seen else rate)
             if seen:
                 work.codes[variable] = int(value)
             else:
@@ -95,9 +95,14 @@ def marginal(packed: Packed, mode: int, work: Workspace) -> float:
         while more:
             total = bucket_total(packed, mode, variable, codes, messages)
             if np.isnan(row[variable]):
+                shares = 1.0
                 for code in range(1, levels[variable]):
                     codes[variable] = code
-                    total = np.logaddexp(total, bucket_total(packed, mode, variable, codes, messages))
+                    term = bucket_total(packed, mode, variable, codes, messages)
+                    smaller = decay(-abs(term - total))
+                    shares = shares * smaller + 1 if term > total else shares + smaller
+                    total = max(term, total)
+                total += np.log(shares)
                 codes[variable] = 0
             factor = count + variable
             messages[offsets[mode, factor] + cell(scopes, mode, factor, levels, codes)] = total

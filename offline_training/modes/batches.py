@@ -15,7 +15,7 @@ from modewatch.offline_training.modes.units import Units
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_BATCH_ROWS = 4_096
+_BATCH_ROWS = 8_192
 _LONGEST_PIECE = 65_536
 # How often a whole row is taken to be rubbish, such as a logger's fill value in every column.
 _RUBBISH_RATE = 1e-7
@@ -51,20 +51,26 @@ class Batch:
         columns[:-1] = np.where(missing, 0, standard).T
         surprise = np.where(levels > 0, np.log(np.maximum(levels, 1)), np.log(np.pi * (1 + standard**2)))
         rubbish = np.log(_RUBBISH_RATE) - np.where(missing, 0, surprise).sum(axis=1)
-        read, entry = ~missing.all(axis=1), (~pieces.opens).astype(np.int64)
+        read, entry = missing.sum(axis=1) < len(levels), (~pieces.opens).astype(np.int64)
         return cls(
             units, standard, columns, read, rubbish, rows, pieces.offsets, entry, int(read[rows].sum())
         )
 
 
 def _distinct(units: Units, values: Floats) -> tuple[Floats, Ints]:
-    """Categorical rows repeat, and each distinct one need be scored and counted only once."""
-    radices = [level + 1 for level in units.levels]
-    if not all(units.levels) or prod(radices) >= 2**63:
-        return values, np.arange(len(values))
-    keys = np.nan_to_num(values + 1).astype(np.int64) @ np.cumprod([1, *radices[:-1]])
-    _, first, rows = np.unique(keys, return_index=True, return_inverse=True)
-    return values[first], rows
+    """Categorical rows repeat, and each distinct one need be scored and counted only once.
+
+    Rows that miss the same readings are put together, as they take the same branches in the kernels.
+    """
+    radices, rows = [level + 1 for level in units.levels], np.arange(len(values))
+    if all(units.levels) and prod(radices) < 2**63:
+        keys = np.nan_to_num(values + 1).astype(np.int64) @ np.cumprod([1, *radices[:-1]])
+        _, first, rows = np.unique(keys, return_index=True, return_inverse=True)
+        values = values[first]
+    if not (missing := np.isnan(values)).any():
+        return values, rows
+    order = np.lexsort(np.packbits(missing, axis=1).T)
+    return values[order], np.argsort(order)[rows]
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,12 @@ from modewatch.models.hmm.emissions import score_rows
 from modewatch.models.hmm.graphs import Structure
 from modewatch.models.hmm.inference import filter_rows, smooth_rows
 from modewatch.models.hmm.packing import RATE, Packed, lay_out
-from modewatch.models.records import Floats, Ints
+from modewatch.models.records import Flags, Floats, Ints
 from modewatch.offline_training.modes.batches import Batch, Batches
 from modewatch.offline_training.modes.drafts import LEAST_OUTLIER_RATE, Draft
 from modewatch.offline_training.modes.networks import search
 from modewatch.offline_training.modes.networks.completion import Completed, complete
 from modewatch.offline_training.modes.networks.estimation import (
-    NEGLIGIBLE,
     empty_tallies,
     estimate,
     table_cells,
@@ -28,6 +27,7 @@ FAMILIES = ("asymmetric", "independent", "shared", "tree")
 _MOST_OUTLIER_RATE = 0.02
 # Rows with less weight than this in a mode change no arc of its network, and are most of the rows.
 _SEARCH_WEIGHT = 1e-3
+_COMPLETION_WEIGHT = 1e-4
 
 
 class Expectation(NamedTuple):
@@ -40,8 +40,8 @@ class Expectation(NamedTuple):
     """(K, K) expected counts."""
     weights: Floats
     """(K, R) each distinct row's weight in each mode: 0 if it has no reading, or is rubbish."""
-    doubt: Floats
-    """(K, R) above one half where the row must be completed before it is counted."""
+    doubt: Flags
+    """(K, R) whether the row has a missing or wild reading, and so must be completed."""
 
 
 class Totals(NamedTuple):
@@ -79,7 +79,7 @@ class Fit:
         return np.flatnonzero(self.totals.sizes < least)
 
 
-def emit(packed: Packed, batch: Batch, doubt: Floats | None = None) -> Floats:
+def emit(packed: Packed, batch: Batch, doubt: Flags | None = None) -> Floats:
     """(R, K) log p(row | mode), but no less than as rubbish: else one such row would rule every score."""
     log_likelihoods = (
         score_rows(packed, batch.values) if doubt is None else score_rows(packed, batch.values, doubt)
@@ -91,34 +91,36 @@ def emit(packed: Packed, batch: Batch, doubt: Floats | None = None) -> Floats:
 
 def log_likelihood(starts: Floats, transition: Floats, emitted: Floats, batch: Batch) -> Floats:
     """(S,) of each piece."""
-    return filter_rows(starts[batch.entry], transition, emitted, batch.rows, batch.offsets)[0].log_likelihood
+    return filter_rows(starts[batch.entry], transition, emitted, batch.rows, batch.offsets).log_likelihood
 
 
 def expect(draft: Draft, batch: Batch) -> Expectation:
-    doubt = np.zeros((draft.modes, len(batch.values)))
+    doubt = np.zeros((draft.modes, len(batch.values)), np.bool_)
     emitted = emit(draft.packed, batch, doubt)
     occupancy, moves, totals = smooth_rows(
         draft.starts[batch.entry], draft.transition, emitted, batch.rows, batch.offsets
     )
-    starts = np.array([1 - batch.entry, batch.entry], float) @ occupancy[batch.offsets[:-1]]
-    weights = _weigh_rows(occupancy, batch.rows, emitted, np.where(batch.read, batch.rubbish, np.inf))
+    starts = np.array([1 - batch.entry, batch.entry], float) @ occupancy[batch.offsets[:-1], : draft.modes]
+    weights = _weigh_rows(occupancy, batch.rows, draft.modes, len(emitted))
+    if batch.readings < len(batch.rows):
+        weights *= batch.read
+    if draft.packed.outliers[RATE].any():
+        weights *= emitted.T != batch.rubbish
     return Expectation(totals.sum(), starts, moves, weights, doubt)
 
 
 @kernel
-def _weigh_rows(occupancy: Floats, rows: Ints, emitted: Floats, uncounted: Floats) -> Floats:
-    count, modes = emitted.shape
+def _weigh_rows(occupancy: Floats, rows: Ints, modes: int, count: int) -> Floats:
     weights = np.zeros((modes, count))
-    for step in range(len(rows)):
-        row = rows[step]
+    for first in range(0, len(rows), 256):
         for mode in range(modes):
-            if emitted[row, mode] != uncounted[row] and uncounted[row] < np.inf:
-                weights[mode, row] += occupancy[step, mode]
+            for step in range(np.uint64(first), np.uint64(min(first + 256, len(rows)))):
+                weights[mode, np.uint64(rows[step])] += occupancy[step, mode]
     return weights
 
 
 def _complete(draft: Draft, batch: Batch, expected: Expectation, mode: int, least: float) -> Completed | None:
-    which = np.flatnonzero((expected.doubt[mode] > 0.5) & (expected.weights[mode] > least))
+    which = np.flatnonzero(expected.doubt[mode] & (expected.weights[mode] > least))
     return (
         complete(draft.packed, mode, batch.values, which, expected.weights[mode, which])
         if len(which)
@@ -129,11 +131,10 @@ def _complete(draft: Draft, batch: Batch, expected: Expectation, mode: int, leas
 def count(draft: Draft, batch: Batch, expected: Expectation, layout: Packed) -> Totals:
     """The totals for the families in `layout`, which need not be the draft's own."""
     tallies, wild, weights = empty_tallies(layout), np.zeros(len(layout.levels)), expected.weights
-    doubted = expected.doubt > 0.5
-    if doubted.any():
-        weights = np.where(doubted, 0, weights)
+    if expected.doubt.any():
+        weights = np.where(expected.doubt, 0, weights)
         for mode in range(draft.modes):
-            if completed := _complete(draft, batch, expected, mode, NEGLIGIBLE):
+            if completed := _complete(draft, batch, expected, mode, _COMPLETION_WEIGHT):
                 tally(layout, mode, completed.rows.T.copy(), completed.weights[None], tallies)
                 wild += completed.wild
     tally(layout, 0, batch.columns, weights, tallies)
@@ -191,7 +192,7 @@ def best_structures(draft: Draft, data: Batches, family: str, regimes_apart: boo
     def neighbours(mode: int) -> search.Neighbours:
         rows, weights = [], []
         for batch, expected in parts:
-            whole = (expected.doubt[mode] <= 0.5) & (expected.weights[mode] > _SEARCH_WEIGHT)
+            whole = ~expected.doubt[mode] & (expected.weights[mode] > _SEARCH_WEIGHT)
             rows.append(batch.columns[:, whole].T)
             weights.append(expected.weights[mode, whole])
             if completed := _complete(draft, batch, expected, mode, _SEARCH_WEIGHT):

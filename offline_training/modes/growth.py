@@ -140,7 +140,7 @@ class Grower:
         batch = self._batch
         best = emitted.max(axis=1)
         lost = (batch.read & (expected.weights.sum(axis=0) < 1e-3))[batch.rows]
-        wild = (expected.weights * (expected.doubt > 0.5)).sum(axis=0) > 0.5 * expected.weights.sum(axis=0)
+        wild = (expected.weights * expected.doubt).sum(axis=0) > 0.5 * expected.weights.sum(axis=0)
         low, middle = np.quantile(best[batch.rows][batch.read[batch.rows]], [0.16, 0.5])
         odd = lost | (batch.read & wild & (best < middle - max(_SURPRISE, 2 * (middle - low))))[batch.rows]
         lasting = np.convolve(odd, np.ones(3), "same")[: len(odd)] == 3

@@ -11,12 +11,13 @@ import numpy as np
 
 from modewatch.models.hmm.gaussian import COUPLING, FILLED, SLOPE, WILD, clean_log_density, log_density
 from modewatch.models.hmm.marginals import Workspace, bucket_total, load_row, marginal, workspace
-from modewatch.models.hmm.packing import Packed
-from modewatch.models.hmm.vectorising import lean
+from modewatch.models.hmm.packing import Packed, cell
+from modewatch.models.hmm.vectorising import decay, lean
 from modewatch.models.records import Floats, Ints
 
 # Missing categories are listed in full up to this many joint values. Those beyond are drawn instead.
 _MOST_COMPLETIONS = 8
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Completed(NamedTuple):
@@ -66,28 +67,29 @@ def _complete_rows(
 def _choose_categories(packed: Packed, mode: int, work: Workspace, completion: int, seed: int) -> float:
     """Set the missing codes, last summed out first. Returns the probability of those that were listed."""
     share, listed = 1.0, 1
-    state = np.uint64(seed * _MOST_COMPLETIONS + completion + 1)
+    state = np.uint64(seed * _MOST_COMPLETIONS + completion + 1) * _GOLDEN
     for turn in range(len(packed.levels) - 1, -1, -1):
         variable = packed.order[mode, turn]
         level = packed.levels[variable]
         if not level or not np.isnan(work.row[variable]):
             continue
-        total = -np.inf
-        for code in range(level):
-            work.codes[variable] = code
-            total = np.logaddexp(total, bucket_total(packed, mode, variable, work.codes, work.messages))
-        is_listed = listed * level <= _MOST_COMPLETIONS
+        message = len(packed.levels) + variable
+        at = packed.offsets[mode, message] + cell(packed.scopes, mode, message, packed.levels, work.codes)
+        if listed * level <= _MOST_COMPLETIONS:
+            work.codes[variable] = completion // listed % level
+            share *= decay(
+                bucket_total(packed, mode, variable, work.codes, work.messages) - work.messages[at]
+            )
+            listed *= level
+            continue
         # The draw is a hash of the row, so that EM sees the same one each time and can settle.
-        state = (state ^ (state >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ (state >> np.uint64(31))) * _GOLDEN
         draw = (state >> np.uint64(11)) * 2.0**-53
         for code in range(level):
             work.codes[variable] = code
-            probability = np.exp(bucket_total(packed, mode, variable, work.codes, work.messages) - total)
-            draw -= probability
-            if code == completion // listed % level if is_listed else draw < 0:
+            draw -= decay(bucket_total(packed, mode, variable, work.codes, work.messages) - work.messages[at])
+            if draw < 0:
                 break
-        if is_listed:
-            share, listed = share * probability, listed * level
     return share
 
 
