@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from modewatch.models.hmm.blocks import BLOCK, fill_complete_rows
-from modewatch.models.hmm.marginals import Workspace, load_row, marginal, workspace
+from modewatch.models.hmm.likelihood.blocks import fill_complete_rows, lanes_for
+from modewatch.models.hmm.likelihood.marginals import Workspace, load_row, marginal, workspace
+from modewatch.models.hmm.likelihood.packing import Packed, pack
 from modewatch.models.hmm.model import Hmm
-from modewatch.models.hmm.packing import Packed, pack
 from modewatch.models.hmm.vectorising import lean
 from modewatch.models.records import Flags, Floats
 
@@ -35,8 +35,7 @@ def score_rows(packed: Packed, values: Floats, doubt: Flags = _UNWANTED) -> Floa
     """log p(row | mode). If given, `doubt` (K, N) flags rows that are incomplete or probably wild."""
     out = np.empty((len(values), len(packed.order)))
     left = np.zeros(len(values), np.bool_)
-    lanes = np.empty((4 * values.shape[1] + 4, BLOCK))
-    fill_complete_rows(packed, values, out, doubt, left, lanes, np.empty(BLOCK, np.uint32))
+    fill_complete_rows(packed, values, out, doubt, left, lanes_for(values))
     # Called apart, so that a user whose rows are all complete never waits for it to compile.
     if left.any():
         _fill_other_rows(packed, values, out, doubt, left, workspace(packed))

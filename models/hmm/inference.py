@@ -16,6 +16,7 @@ from modewatch.models.hmm.vectorising import (
     lane_sum,
     lean,
     load,
+    minus,
     multiply_add,
     over,
     plus,
@@ -171,7 +172,7 @@ def _scaled(log_likelihoods: Floats) -> tuple[Floats, Floats]:
         if (count - row - 1) * states >= WIDTH:
             # What spills into the next row is written over in its turn.
             for lane in range(row * states, (row + 1) * states, WIDTH):
-                store(scaled, lane, plus(load(flat, lane), repeat(-top)))
+                store(scaled, lane, minus(load(flat, lane), repeat(top)))
         else:
             for state in range(states):
                 scaled[row * states + state] = log_likelihoods[row, state] - top

@@ -1,7 +1,7 @@
 """What lets the kernels run at the processor's full width.
 
-Loops along rows are left for the compiler to vectorise. A recursion in time has only a few states to loop
-over, too few for it to try, so `load` and its kin work on `WIDTH` of them as one value.
+The compiler vectorises long, plain loops. It leaves alone those over a few states, and those with a short
+loop inside. For these, `load` and its kin work on `WIDTH` numbers as one value.
 """
 
 from collections.abc import Callable
@@ -12,10 +12,12 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+from numpy.typing import NDArray
 
 from modewatch.models.compiled import Function, inlined
 from modewatch.models.records import Floats
 
+Cells = NDArray[np.uint32]
 WIDTH = 8
 Vector = NewType("Vector", object)
 """WIDTH floats. On a processor with narrower registers, LLVM uses several."""
@@ -36,24 +38,6 @@ def lean(function: Function) -> Function:
         cache=True, nogil=True, error_model="numpy", fastmath=False, forceinline=True, _nrt=False
     )
     return cast(Function, compile_(function))
-
-
-@inlined
-def decay(exponent: float) -> float:
-    """exp(exponent) for an exponent of at most 0, to 12 digits or better. It is 0 below -600.
-
-    Unlike a call to the C library's, it vectorises.
-    """
-    bounded = exponent if exponent > _LOWEST else _LOWEST
-    halvings = np.floor(bounded * _LOG2_E + 0.5)
-    x = bounded - halvings * _LOG_2_HIGH - halvings * _LOG_2_LOW
-    square = x * x
-    low = 1 + x + square * (1 / 2 + x * (1 / 6))
-    middle = 1 / 24 + x * (1 / 120) + square * (1 / 720 + x * (1 / 5040))
-    high = 1 / 40320 + x * (1 / 362880) + square * (1 / 3628800 + x * (1 / 39916800))
-    series = low + square * square * (middle + square * square * high)
-    power = np.int64((np.int64(halvings) + 1023) << 52).view(np.float64)
-    return float(series * power) if exponent > _LOWEST else 0.0
 
 
 _LLVM_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -91,11 +75,27 @@ def _repeat(_: Any, number: Any) -> Any:
     return _VECTOR(numba.float64), emit
 
 
+def _gather(_: Any, array: Any, positions: Any, first: Any, stride: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        numbers = context.make_array(_FLOATS)(context, builder, values[0]).data
+        places = builder.gep(context.make_array(positions)(context, builder, values[1]).data, [values[2]])
+        vector = _LLVM_VECTOR(ir.Undefined)
+        for lane in map(ir.IntType(32), range(WIDTH)):
+            place = builder.zext(builder.load(builder.gep(places, [lane])), ir.IntType(64))
+            number = builder.load(builder.gep(numbers, [builder.mul(place, values[3])]))
+            vector = builder.insert_element(vector, number, lane)
+        return vector
+
+    return _VECTOR(_FLOATS, numba.uint32[::1], _INDEX, _INDEX), emit
+
+
 def _multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.fadd(builder.fmul(*values[:2], flags=["contract"]), values[2], flags=["contract"])
+        kind = ir.FunctionType(values[0].type, [values[0].type] * 3)
+        name = f"llvm.fmuladd.v{WIDTH}f64" if left == _VECTOR else "llvm.fmuladd.f64"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
-    return _VECTOR(_VECTOR, _VECTOR, _VECTOR), emit
+    return left(left, left, left), emit
 
 
 def _lanewise(instruction: str) -> Any:
@@ -120,8 +120,30 @@ def _lane_sum(_: Any, vector: Any) -> Any:
 load: Callable[[Floats, int], Vector] = intrinsic(_load)
 store: Callable[[Floats, int, Vector], None] = intrinsic(_store)
 repeat: Callable[[float], Vector] = intrinsic(_repeat)
+gather: Callable[[Floats, Cells, int, int], Vector] = intrinsic(_gather)
+"""array[positions[first + lane] * stride] for each lane."""
 multiply_add: Callable[[Vector, Vector, Vector], Vector] = intrinsic(_multiply_add)
+_fused: Callable[[float, float, float], float] = intrinsic(_multiply_add)
+minus: Callable[[Vector, Vector], Vector] = _lanewise("fsub")
 plus: Callable[[Vector, Vector], Vector] = _lanewise("fadd")
 times: Callable[[Vector, Vector], Vector] = _lanewise("fmul")
 over: Callable[[Vector, Vector], Vector] = _lanewise("fdiv")
 lane_sum: Callable[[Vector], float] = intrinsic(_lane_sum)
+
+
+@inlined
+def decay(exponent: float) -> float:
+    """exp(exponent) for an exponent of at most 0, to 13 digits. It is 0 below -600.
+
+    Unlike a call to the C library's, it vectorises.
+    """
+    bounded = exponent if exponent > _LOWEST else _LOWEST
+    halvings = np.rint(bounded * _LOG2_E)
+    x = _fused(halvings, -_LOG_2_LOW, _fused(halvings, -_LOG_2_HIGH, bounded))
+    square = x * x
+    low = _fused(square, _fused(x, 1 / 6, 1 / 2), 1 + x)
+    middle = _fused(square, _fused(x, 1 / 5040, 1 / 720), _fused(x, 1 / 120, 1 / 24))
+    high = _fused(square, _fused(x, 1 / 39916800, 1 / 3628800), _fused(x, 1 / 362880, 1 / 40320))
+    series = _fused(square * square, _fused(square * square, high, middle), low)
+    power = np.int64((np.int64(halvings) + 1023) << 52).view(np.float64)
+    return float(series * power) if exponent > _LOWEST else 0.0

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from modewatch.models.hmm import graphs
+from modewatch.models.hmm.likelihood.packing import CENTRE, RATE, SPREAD, Packed, lay_out, pack, unpack
 from modewatch.models.hmm.model import Hmm
-from modewatch.models.hmm.packing import CENTRE, RATE, SPREAD, Packed, lay_out, pack, unpack
 from modewatch.models.records import Floats
 from modewatch.offline_training.modes.units import Units
 

@@ -9,7 +9,7 @@ from modewatch.models.compiled import kernel
 from modewatch.models.hmm.emissions import score_rows
 from modewatch.models.hmm.graphs import Structure
 from modewatch.models.hmm.inference import filter_rows, smooth_rows
-from modewatch.models.hmm.packing import RATE, Packed, lay_out
+from modewatch.models.hmm.likelihood.packing import RATE, Packed, lay_out
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.offline_training.modes.batches import Batch, Batches
 from modewatch.offline_training.modes.drafts import LEAST_OUTLIER_RATE, Draft
@@ -105,7 +105,7 @@ def expect(draft: Draft, batch: Batch) -> Expectation:
     if batch.readings < len(batch.rows):
         weights *= batch.read
     if draft.packed.outliers[RATE].any():
-        weights *= emitted.T != batch.rubbish
+        weights *= batch.rubbish != emitted.T
     return Expectation(totals.sum(), starts, moves, weights, doubt)
 
 

@@ -209,7 +209,7 @@ def _directions(features: Floats, random: np.random.Generator) -> tuple[Floats, 
 
 
 def _smoothed(position: Floats) -> Floats:
-    return np.convolve(np.pad(position, 2, "edge"), [1, 2, 6, 2, 1], "valid")
+    return np.convolve(np.pad(position, 2, "edge"), np.array([1.0, 2, 6, 2, 1]), "valid")
 
 
 def _above_gap(position: Floats) -> Flags:

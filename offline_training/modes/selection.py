@@ -1,12 +1,12 @@
 """Learn the modes of some sequences: how many there are, their networks, and the chain between them."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
@@ -30,7 +30,7 @@ MOST_CATEGORIES = 1024
 _SELECTION_BUDGET = 700_000
 _STRUCTURE_BUDGET = 2_500_000
 _PASSES_BUDGET = 1_200_000_000
-_ROW_OVERHEAD, _INCOMPLETE_FACTOR, _GAP_COST = 10, 6, 2
+_ROW_OVERHEAD, _INCOMPLETE_FACTOR, _GAP_COST = 10, 10, 2
 _FINAL = Effort(tolerance=2e-5, iterations=60, searches=12, regimes_apart=False)
 _IMPROVEMENTS = 4
 
@@ -69,7 +69,7 @@ def learn_modes(
         mend = f"Ask for at most {readings} modes." if readings else "Check the sensor columns."
         raise InputError(f"There are only {readings} steps with a reading to learn modes from. {mend}")
     # BLAS would split its sums by the number of cores, and round them differently.
-    with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
         random = np.random.default_rng(seed % 2**64)
         pieces = whole(sequences)
         large = draw(pieces, cost, _STRUCTURE_BUDGET, random)

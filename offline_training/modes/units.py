@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from modewatch.models.hmm import graphs
-from modewatch.models.hmm.marginals import FARTHEST
+from modewatch.models.hmm.likelihood.marginals import FARTHEST
 from modewatch.models.hmm.model import Hmm, Network, Outliers, Regression, Table
 from modewatch.models.records import Floats
 

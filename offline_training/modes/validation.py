@@ -141,7 +141,8 @@ def choose(
         chosen = _smallest_within(curve, _LEAST_GAIN)
         if len(tried) > chosen + _PATIENCE:
             return tried[chosen], curve
-    gain = max(point.score for point in curve) - curve[0].score
+    scores = [point.score for point in curve]
+    gain = max(scores) - scores[0]
     creep = min(_CREEP_SHARE * gain, _CREEP_PER_VALUE * len(tried[0].drafts[0].levels))
     return tried[_smallest_within(curve, max(creep, _LEAST_GAIN))], curve
 

@@ -3,8 +3,16 @@
 import numpy as np
 
 from modewatch.models.compiled import kernel
-from modewatch.models.hmm.blocks import locate
-from modewatch.models.hmm.packing import END, INTERCEPT, LOG_PEAK, LOG_ROOT_TAU, SHARPNESS, WEIGHTS, Packed
+from modewatch.models.hmm.likelihood.blocks import locate
+from modewatch.models.hmm.likelihood.packing import (
+    END,
+    INTERCEPT,
+    LOG_PEAK,
+    LOG_ROOT_TAU,
+    SHARPNESS,
+    WEIGHTS,
+    Packed,
+)
 from modewatch.models.records import Floats, Ints
 
 NEGLIGIBLE = 1e-7

@@ -7,7 +7,7 @@ left also gives each reading's law given all the others, which is all that the o
 import numpy as np
 
 from modewatch.models.compiled import inlined
-from modewatch.models.hmm.packing import (
+from modewatch.models.hmm.likelihood.packing import (
     CENTRE,
     INTERCEPT,
     LOG_PEAK,

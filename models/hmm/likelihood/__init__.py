@@ -1,0 +1,1 @@
+"""The kernels behind `Emissions`, and the arrays that they read."""
