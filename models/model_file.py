@@ -81,7 +81,7 @@ class Model(Record):
             **dict.fromkeys(("clock", "sensors", "hmm", "chain"), True),
             "forecasts": {"signals", "phases"},
         }
-        text = self.model_dump_json(include=shaping, exclude_defaults=False)  # type: ignore[arg-type]
+        text = self.model_dump_json(include=shaping)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def find_mode(self, name: str) -> int:

@@ -1,6 +1,6 @@
 """What training saw, kept in the model file for people and the report. Tracking never reads it."""
 
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from modewatch.models.hmm.model import SelectionPoint
 from modewatch.models.records import Record
@@ -58,7 +58,7 @@ class Summary(Record):
     last_time: float = 0.0
     notes: tuple[str, ...] = ()
     """Sentences on what was read and decided."""
-    ignored: dict[str, str] = {}
+    ignored: dict[str, str] = Field(default_factory=dict)
     """Each column that was left out, with the reason."""
     family: str = "asymmetric"
     seed: int = 0

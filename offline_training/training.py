@@ -12,7 +12,7 @@ from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.model_file import Horizons, Kind, Mode, Model, Severity
 from modewatch.models.records import Floats
 from modewatch.models.sensors import Encoder
-from modewatch.models.summary import ModeProfile, PassageCurve, Summary
+from modewatch.models.summary import ModeProfile, PassageCurve, SensorProfile, Summary
 from modewatch.offline_training.assembly import lineage, profiles, self_checks, timing
 from modewatch.offline_training.assembly.kinds import Plan, plan_forecasts
 from modewatch.offline_training.assembly.narrowing import Narrowed, narrow
@@ -26,7 +26,7 @@ from modewatch.offline_training.forecasting.fitting import fit_forecasts
 from modewatch.offline_training.forecasting.lives import Histories
 from modewatch.offline_training.forecasting.validation.blending import passage_curve
 from modewatch.offline_training.logs.log import Log
-from modewatch.offline_training.logs.reading import match_kinds
+from modewatch.offline_training.logs.reading import match_columns, match_kinds
 from modewatch.offline_training.modes.selection import LearnedModes, learn_modes
 from modewatch.offline_training.modes.sequences import Sequences
 from modewatch.offline_training.sensors.naming import describe_modes, match_modes
@@ -81,7 +81,7 @@ def _train(log: Log, options: TrainingOptions, progress: Progress) -> Model:
             f"the log has {stretches.read.sum()} steps of readings, and training needs {FEWEST_STEPS}. "
             "Give a longer log or a shorter --step."
         )
-    narrowed = narrow(log.layout, clock, events, born, stretches, options.keep)
+    narrowed = narrow(log.layout, clock, events, born, stretches, match_columns(log.layout, options.keep))
     stretches, sensors = narrowed.stretches, narrowed.sensors
     notes = [*log.notes, *narrowed.notes, *plan.notes]
     if len(events.time) < len(log.events.time):
@@ -156,7 +156,7 @@ def _train(log: Log, options: TrainingOptions, progress: Progress) -> Model:
         notes += [f"No mode now matches {mode.name!r}." for mode in earlier.modes if mode not in inherited]
     stays = profiles.mean_stays(path, stretches.offsets, hmm.modes) * clock.step
 
-    def sensor_profiles(weights: Floats) -> tuple[profiles.SensorProfile, ...]:
+    def sensor_profiles(weights: Floats) -> tuple[SensorProfile, ...]:
         return profiles.profile_sensors(
             model.layout, sensors, stretches.readings, encoded, weights * stretches.read
         )

@@ -46,5 +46,5 @@ def run(options: Namespace) -> None:
     log = read_log(options.logs, respelled(model.layout, options), events=options.events)
     table, notes = predict(model, log, settings)
     write_table(options.output, table)
-    for note in (*log.notes, *notes):
+    for note in (*log.notes[1:], *notes):
         print(note, file=sys.stderr)

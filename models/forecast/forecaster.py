@@ -92,7 +92,9 @@ class Forecaster:
         if model.forecasts is None:
             raise InputError("the model forecasts no maintenance, since it was trained with --modes-only.")
         self._model, self._forecasts = model, model.forecasts
-        self._targets: dict[int | None, Target] = {None: model.forecasts.headline, **model.forecasts.kinds}
+        self._targets: dict[int | None, Target] = dict(
+            [(None, model.forecasts.headline), *model.forecasts.kinds.items()]
+        )
         self._passages = {key: Passage(model, model.forecasts, law) for key, law in self._targets.items()}
         self._grid = self._passages[None].grid
         self._readers: dict[tuple[float | None, tuple[float, ...]], _Reader] = {}

@@ -55,7 +55,7 @@ class Forecasts(Record):
     signals: Signals | None = None
     phases: Chain | None = None
     headline: Target
-    kinds: dict[int, Target] = {}
+    kinds: dict[int, Target] = Field(default_factory=dict)
     """By index, each kind whose forecast is not the headline itself."""
 
     @property

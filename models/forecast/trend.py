@@ -1,5 +1,6 @@
 """The `trend` forecaster: a small network from ages, beliefs and running means to weights over the bank."""
 
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -47,10 +48,7 @@ class Trend(Record):
             outlook.means if self.sees_means(outlook.last_maintenance.shape[1]) else outlook.means[:, :, :0]
         )
         means = np.ascontiguousarray(means).reshape(len(times), ROWS * means.shape[2])
-        return self.mixture(network_outputs(self.hidden, self.output, times, means))
-
-    def mixture(self, outputs: Floats) -> Floats:
-        return _mixtures(outputs, self.prior, phase_shapes(len(self.prior)), self.confidence)
+        return mixtures(network_outputs(self.hidden, self.output, times, means), self.prior, self.confidence)
 
 
 def count_time_inputs(kinds: int) -> int:
@@ -66,6 +64,12 @@ def time_inputs(outlook: Outlook, step: float, life: float) -> Floats:
     return np.hstack([steps / life, np.log1p(steps) / np.log1p(life), known])
 
 
+def mixtures(outputs: Floats, prior: Floats, confidence: float) -> Floats:
+    """(M, P) the weights over the phases that these outputs stand for."""
+    return _mixtures(outputs, prior, phase_shapes(len(prior)), confidence)
+
+
+@cache
 def phase_shapes(phases: int) -> Floats:
     """(1 + BUMPS, P): each phase's position from -2 to 2, then smooth bumps over the positions."""
     positions = np.linspace(-2.0, 2.0, phases)

@@ -169,4 +169,4 @@ class RunningMeans:
         out = np.empty((len(beliefs) if wanted else 0, ROWS * self._size))
         values = measure(self._signals, steps.readings)
         held, partial = _average(self._plan, states, self._offset, steps, restarts, values, beliefs, out)
-        return Means(out.reshape(-1, ROWS, self._size), held, partial)
+        return Means(out.reshape(len(out), ROWS, self._size), held, partial)

@@ -22,7 +22,7 @@ def plan_forecasts(layout: Layout, histories: Histories, planned: Collection[int
     if layout.interval is not None:
         return Plan((), {None: Aim(None, (), (), ())}, [])
     every = range(len(layout.kinds))
-    seen = [kind for kind in every if histories.count([kind]).any()]
+    seen = [kind for kind in every if histories.occurrences([kind]).any()]
     unplanned = tuple(kind for kind in every if kind not in planned)
     if not set(unplanned) & set(seen):
         raise InputError(

@@ -102,7 +102,7 @@ class Course:
 
     @cached_property
     def _folds(self) -> tuple[list[Fold], str]:
-        events = self.histories.count(self.headline.ends)
+        events = self.histories.occurrences(self.headline.ends)
         if self.layout.interval:
             events = np.bincount(self.events.machine, minlength=len(events))
         return make_folds(self.events.machine, self.events.time, events, self.seed)

@@ -1,10 +1,8 @@
 """Adding the forecasts to a model of modes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
-
-import numpy as np
 
 from modewatch.models.chain import Chain
 from modewatch.models.errors import InputError
@@ -39,7 +37,7 @@ def fit_forecasts(course: Course, aims: Mapping[int | None, Aim], progress: Call
         progress("Splitting the modes into phases")
         chain = fit_phases(model.chain, course.spells, seed=course.seed)
     progress("Following the machines through the log")
-    signals, examples = _choose_signals(course, aims[None], itinerary, chain)
+    signals, examples, headline = _choose_signals(course, itinerary, chain)
 
     @cache
     def for_fold(index: int) -> tuple[Chain, Floats]:
@@ -54,7 +52,8 @@ def fit_forecasts(course: Course, aims: Mapping[int | None, Aim], progress: Call
     fits: list[Fitted] = []
     for key, aim in aims.items():
         progress(f"Trying forecasters for {aim.name or 'the next maintenance'} on {course.folding}")
-        targets[key], fitted = TargetFit(course, aim, examples).fit(phases, fits[0].design if fits else None)
+        fit = headline if key is None else TargetFit(course, aim, examples, signals)
+        targets[key], fitted = fit.fit(phases)
         fits.append(fitted)
     blends = [blend for target in targets.values() for blend in (target.whole, target.partial)]
     averaging = any(blend.trend and blend.trend.sees_means(len(model.kinds)) for blend in blends)
@@ -77,16 +76,17 @@ def fit_forecasts(course: Course, aims: Mapping[int | None, Aim], progress: Call
 
 
 def _choose_signals(
-    course: Course, aim: Aim, itinerary: Itinerary, phases: Chain | None
-) -> tuple[Signals | None, Examples]:
-    if course.choice not in ("auto", "trend"):
-        return None, itinerary.collect(None, phases)
+    course: Course, itinerary: Itinerary, phases: Chain | None
+) -> tuple[Signals | None, Examples, TargetFit]:
+    """The running means that serve the headline best, with their examples."""
     model = course.model
-    candidates = candidate_signals(
-        model.layout, model.sensors, course.readings, course.occupancy, course.life
-    )
-    collected = [itinerary.collect(signals, phases) for signals in candidates]
-    best = 0
-    if len(candidates) > 1:
-        best = int(np.argmax([TargetFit(course, aim, examples).first_score() for examples in collected]))
-    return candidates[best], collected[best]
+    candidates: Sequence[Signals | None] = [None]
+    if course.choice in ("auto", "trend"):
+        candidates = candidate_signals(
+            model.layout, model.sensors, course.readings, course.occupancy, course.life
+        )
+    options = []
+    for signals in candidates:
+        examples = itinerary.collect(signals, phases)
+        options.append((signals, examples, TargetFit(course, course.headline, examples, signals)))
+    return options[0] if len(options) == 1 else max(options, key=lambda option: option[2].first_score())

@@ -69,7 +69,7 @@ class Histories(NamedTuple):
         ended = self.marks[rows + 1] & bits(ends) != 0
         return Lives(self.machine[rows], self.time[rows], self.time[rows + 1], age[rows], ended)
 
-    def count(self, kinds: Sequence[int]) -> Ints:
+    def occurrences(self, kinds: Sequence[int]) -> Ints:
         """For each machine, how often one of these kinds followed a reading."""
         marked = self.watched & (self.marks & bits(kinds) != 0)
         return np.bincount(self.machine[marked], minlength=len(self.born))

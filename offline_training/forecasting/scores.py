@@ -22,7 +22,8 @@ def outcomes(passages: Passages, grid: Floats, tick: float) -> Ints:
     """Each passage as a row of `outcome_likelihoods`: the grid cell it ended in, or the point it outlasted."""
     ticks = np.minimum(np.round(passages.remaining / tick), grid[-1])
     outlasted = np.searchsorted(grid, ticks, side="right") - 1
-    return np.where(passages.observed, np.searchsorted(grid, ticks), len(grid) + outlasted)
+    outcome: Ints = np.where(passages.observed, np.searchsorted(grid, ticks), len(grid) + outlasted)
+    return outcome
 
 
 def outcome_likelihoods(table: Floats) -> Floats:

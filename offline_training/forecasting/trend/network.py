@@ -11,6 +11,7 @@ from modewatch.models.records import Floats, Ints
 
 Singles = NDArray[np.float32]
 _BATCH = 64
+_RATE = 0.008
 
 
 class Schedule(NamedTuple):
@@ -18,21 +19,20 @@ class Schedule(NamedTuple):
     updates: int
     decay: float
     """The weights' penalty, per row."""
-    noise: float
-    """The spread of the noise that is added to the standardised inputs."""
-    rate: float = 0.01
+    noise: Singles
+    """The spread of the noise that is added to each input."""
 
 
 def fit_network(
     inputs: Singles,
-    noisy: Singles,
+    rows: Ints,
     outcome: Ints,
     likelihoods: Floats,
     prior: Floats,
     schedule: Schedule,
-    seed: int,
+    seed: tuple[int, int],
 ) -> tuple[Floats, Floats]:
-    """The hidden and output weights, biases last. `noisy` scales the noise of each input."""
+    """The hidden and output weights, biases last, from these rows of the inputs and their outcomes."""
     random = np.random.default_rng(seed)
     count = inputs.shape[1]
     hidden = random.normal(0, 0.5 / np.sqrt(count), (count + 1, schedule.width))
@@ -41,23 +41,23 @@ def fit_network(
     output[:, SHAPES:] = output[-1] = 0.0
     output[-1, SHARPNESS] = -1.0
     weights = hidden.astype(np.float32), output.astype(np.float32)
-    noise = random.standard_normal((1024, count), np.float32) * noisy * np.float32(schedule.noise)
-    picks = random.integers(0, len(inputs), (schedule.updates, _BATCH))
-    shifts = random.integers(0, len(noise) - _BATCH, schedule.updates)
-    shapes = phase_shapes(len(prior))
-    _descend(
-        inputs,
-        outcome,
-        likelihoods,
-        prior,
-        shapes,
-        *weights,
-        picks,
-        noise,
-        shifts,
-        schedule.decay,
-        schedule.rate,
-    )
+    if len(rows):
+        noise = random.standard_normal((1024, count), np.float32) * schedule.noise
+        picks = random.integers(0, len(rows), (schedule.updates, _BATCH))
+        shifts = random.integers(0, len(noise) - _BATCH, schedule.updates)
+        shapes = phase_shapes(len(prior))
+        _descend(
+            inputs,
+            rows[picks],
+            outcome[picks],
+            likelihoods,
+            prior,
+            shapes,
+            *weights,
+            noise,
+            shifts,
+            schedule.decay,
+        )
     return weights[0].astype(np.float64), weights[1].astype(np.float64)
 
 
@@ -99,17 +99,16 @@ def _adam(weights: Singles, gradient: Singles, moments: Singles, decay: float, r
 @kernel
 def _descend(
     inputs: Singles,
-    outcome: Ints,
+    picks: Ints,
+    outcomes: Ints,
     likelihoods: Floats,
     prior: Floats,
     shapes: Floats,
     hidden: Singles,
     output: Singles,
-    picks: Ints,
     noise: Singles,
     shifts: Ints,
     decay: float,
-    rate: float,
 ) -> None:
     """Adam on small batches, its rate warming up and then falling to zero."""
     count, width = inputs.shape[1], hidden.shape[1]
@@ -135,12 +134,12 @@ def _descend(
             for index in range(OUTPUTS):
                 outputs[index] = responses[row, index]
             _output_gradient(
-                outputs, likelihoods[outcome[picks[update, row]]], prior, shapes, weights, gradients[row]
+                outputs, likelihoods[outcomes[update, row]], prior, shapes, weights, gradients[row]
             )
         back = gradients @ output.T
         for row in range(_BATCH):
             for unit in range(width):
                 slopes[row, unit] *= back[row, unit]
-        pace = rate * min((update + 1) / 50, 1.0) * (1 - update / len(picks))
+        pace = _RATE * min((update + 1) / 50, 1.0) * (1 - update / len(picks))
         _adam(output, units.T @ gradients, output_moments, decay, pace)
         _adam(hidden, batch.T @ slopes, hidden_moments, decay, pace)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from modewatch.models.layout import Layout
-from modewatch.models.records import Floats
+from modewatch.models.records import Flags, Floats
 from modewatch.models.sensors import Sensor
 from modewatch.models.tracking.means import Signal, Signals, measure
 
@@ -34,7 +34,9 @@ def candidate_signals(
     effects = np.array([_regime_effect(column, belief) for column in values.T]).reshape(-1, len(centres)).T
     if effects.any():
         candidates.append(
-            _standardised(signals, values, belief, centres + effects, effects.any(axis=0), life)
+            _standardised(
+                signals, values, belief, centres + effects, np.count_nonzero(effects, axis=0) > 0, life
+            )
         )
     return candidates
 
@@ -81,14 +83,15 @@ def _regime_effect(column: Floats, belief: Floats) -> Floats:
 
 
 def _standardised(
-    signals: tuple[Signal, ...], values: Floats, belief: Floats, centres: Floats, by_mode: Floats, life: float
+    signals: tuple[Signal, ...], values: Floats, belief: Floats, centres: Floats, by_mode: Flags, life: float
 ) -> Signals:
     seen = ~np.isnan(values)
     residuals = np.where(seen, values - belief @ centres, 0.0)
     overall = np.sum(residuals**2, axis=0) / np.maximum(seen.sum(axis=0), 1)
     # A signal that the regime fixes leaves only rounding error, which must not be blown up into a feature.
     overall = np.maximum(overall, 1e-8 * np.var(centres, axis=0) + 1e-300)
-    spreads = np.tile(np.sqrt(overall), (len(centres), 1))
+    within = (belief.T @ residuals**2 + overall) / (belief.T @ seen + 1)
+    spreads = np.sqrt(np.where(by_mode, np.maximum(within, 0.05 * overall), overall))
     standard = np.where(seen, residuals / (belief @ spreads), 0.0)
     low, high = np.quantile(standard, [0.0001, 0.9999], axis=0)
     margin = _MARGIN * (high - low) + 1
@@ -97,6 +100,6 @@ def _standardised(
         centres=centres,
         spreads=spreads,
         limits=np.array([low - margin, high + margin]),
-        spans=(max(2.0, life / 50), max(4.0, life / 15), max(8.0, life / 4)),
-        baseline=max(2.0, life / 8),
+        spans=(max(2.0, life / 30), max(4.0, life / 9), max(8.0, life / 3)),
+        baseline=max(2.0, life / 5),
     )

@@ -1,13 +1,13 @@
 """Sharing a forecast among forecasters by how they fared on held-out data, and checking the result."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from modewatch.models.forecast import table
 from modewatch.models.forecast.laws import Method
 from modewatch.models.records import Floats
-from modewatch.models.summary import PassageCurve
+from modewatch.models.summary import PassageCurve, Validation
 from modewatch.offline_training.forecasting.passages import Passages
 from modewatch.offline_training.forecasting.scores import kaplan_meier
 from modewatch.offline_training.forecasting.validation.trials import HeldOut, Trial
@@ -18,32 +18,66 @@ _LEVELS = np.array([0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95])
 _CURVE_POINTS = 40
 
 
-def choose_shares(likelihoods: Mapping[Method, Floats]) -> dict[Method, float]:
-    """The shares under which the held-out outcomes were most likely, without those too small to matter."""
-    matrix = np.column_stack(list(likelihoods.values()))
-    shares = np.full(len(likelihoods), 1 / len(likelihoods))
-    for _ in range(_ROUNDS):
-        shares *= (1 / (matrix @ shares)) @ matrix / len(matrix)
-    kept = {
-        method: share
-        for method, share in zip(likelihoods, shares.tolist(), strict=True)
-        if share >= _LEAST_SHARE
-    }
-    return {method: share / sum(kept.values()) for method, share in kept.items()}
+class Contest:
+    """Forecasters' held-out forecasts of one trial."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self._held_out: dict[Method, HeldOut] = {}
+        self._likelihoods: dict[Method, Floats] = {}
+
+    @property
+    def methods(self) -> tuple[Method, ...]:
+        return tuple(self._held_out)
+
+    def enter(self, method: Method, held_out: HeldOut) -> None:
+        self._held_out[method], self._likelihoods[method] = held_out, self._trial.likelihood(held_out)
+
+    def withdraw(self, method: Method) -> None:
+        del self._held_out[method], self._likelihoods[method]
+
+    def shares(self, methods: Sequence[Method] = ()) -> dict[Method, float]:
+        """The shares under which the outcomes were most likely, without those too small to matter."""
+        methods = methods or self.methods
+        matrix = np.column_stack([self._likelihoods[method] for method in methods])
+        shares = np.full(len(methods), 1 / len(methods))
+        for _ in range(_ROUNDS):
+            shares *= (1 / (matrix @ shares)) @ matrix / len(matrix)
+        total = float(shares[shares >= _LEAST_SHARE].sum())
+        return {
+            m: share / total
+            for m, share in zip(methods, shares.tolist(), strict=True)
+            if share >= _LEAST_SHARE
+        }
+
+    def blended(self, shares: Mapping[Method, float]) -> Floats:
+        """The likelihood of each outcome under a blend."""
+        blended: Floats = np.sum(
+            [share * self._likelihoods[method] for method, share in shares.items()], axis=0
+        )
+        return blended
+
+    def validation(
+        self, shares: Mapping[Method, float], kind: str | None, events: int, folds: str
+    ) -> Validation:
+        trial = self._trial
+        curves = [np.zeros((len(rows), len(trial.grid))) for rows in trial.tests]
+        for method, share in shares.items():
+            for weights, passage_table, curve in zip(*self._held_out[method], curves, strict=True):
+                table.mix(weights, np.ascontiguousarray(passage_table), share, curve)
+        survival = np.concatenate(curves)
+        scored = [*self._likelihoods.items(), ("blend", self.blended(shares))]
+        return Validation(
+            kind=kind,
+            events=events,
+            folds=folds,
+            scores={name: -float(np.log(values).mean()) for name, values in scored},
+            calibration=_calibration(trial, survival),
+            passage=passage_curve(trial.passages.take(trial.tested), trial.grid * trial.tick, survival),
+        )
 
 
-def held_out_survival(
-    trial: Trial, held_out: Mapping[Method, HeldOut], shares: Mapping[Method, float]
-) -> Floats:
-    """(tested rows, G)."""
-    curves = [np.zeros((len(rows), len(trial.grid))) for rows in trial.tests]
-    for method, share in shares.items():
-        for weights, passage_table, curve in zip(*held_out[method], curves, strict=True):
-            table.mix(weights, np.ascontiguousarray(passage_table), share, curve)
-    return np.concatenate(curves)
-
-
-def calibration(trial: Trial, survival: Floats) -> tuple[tuple[float, float], ...]:
+def _calibration(trial: Trial, survival: Floats) -> tuple[tuple[float, float], ...]:
     """How often passages ended below each quantile, as far as censoring lets that be seen.
 
     A passage's place in its own forecast is uniform when forecasts are calibrated. The places of censored

@@ -5,19 +5,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
-from modewatch.models.compiled import in_parallel
-from modewatch.models.forecast.trend import Trend
 from modewatch.models.records import Floats, Ints
 from modewatch.offline_training.forecasting.passages import Passages
 from modewatch.offline_training.forecasting.scores import likelihood, outcome_likelihoods, outcomes
-from modewatch.offline_training.forecasting.trend.inputs import Inputs
 from modewatch.offline_training.forecasting.validation.folds import Fold
 
 _MOST_TESTED = 6000
 """Rows per fold. Neighbouring readings are so alike that more would add little."""
-_MOST_FOR_CONFIDENCE = 5000
 
 
 class HeldOut(NamedTuple):
@@ -84,32 +79,3 @@ class Trial:
                 for weights, table, rows in zip(*held_out, self.tests, strict=True)
             ]
         )
-
-    def try_trend(self, inputs: Inputs, seed: int) -> tuple[HeldOut, float]:
-        """Held-out forecasts of a design, and the confidence that calibrates them."""
-
-        def fit(index: int) -> tuple[Trend, Floats]:
-            rows, outcome = self.training(self.folds[index])
-            trend = inputs.fit(rows, outcome, self.bank_likelihoods, seed + index)
-            return trend, inputs.outputs(trend, self.tests[index])
-
-        fits = in_parallel(fit, range(len(self.folds)))
-
-        def weights(confidence: float, stride: int = 1) -> list[Floats]:
-            return [
-                trend.model_copy(update={"confidence": confidence}).mixture(
-                    np.ascontiguousarray(outputs[::stride])
-                )
-                for trend, outputs in fits
-            ]
-
-        stride = 1 + len(self.tested) // _MOST_FOR_CONFIDENCE
-        outcome = np.concatenate([self.outcome[rows[::stride]] for rows in self.tests])
-
-        def loss(logarithm: float) -> float:
-            pooled = np.concatenate(weights(np.exp(logarithm), stride))
-            return -float(np.log(likelihood(pooled, self.bank_likelihoods, outcome)).sum())
-
-        best = minimize_scalar(loss, bounds=(-2.5, 0.5), method="bounded", options={"xatol": 0.03})
-        confidence = float(np.exp(best.x))
-        return HeldOut(weights(confidence), [self.bank_table] * len(fits)), confidence
