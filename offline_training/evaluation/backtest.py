@@ -111,7 +111,7 @@ def _passages(log: Log, target: Target, rows: Ints) -> Passages:
     return find_passages(log.layout, log.events, rows, target.ends, target.censors)
 
 
-def _lives(log: Log, target: Target) -> Ints:
+def number_lives(log: Log, target: Target) -> Ints:
     """For each event, a number that it shares with the others up to the same maintenance."""
     closing = history_ends(log.events) | (log.events.marks & bits([*target.ends, *target.censors]) != 0)
     closing |= log.layout.interval is not None
@@ -195,7 +195,7 @@ def _score(
     own_crps, age_crps = (
         brier_integrals(forecaster, outlook, kind, alone, censoring, end, tick) for alone in (False, True)
     )
-    lives = _lives(log, target)
+    lives = number_lives(log, target)
     cluster, resampled = choose_clusters(log.events.machine[rows], lives[rows])
     resampler = Resampler(cluster)
     bands = [
@@ -243,7 +243,7 @@ def _alerts(log: Log, target: Target, replay: Replay, horizons: Sequence[float])
     lasts = np.searchsorted(machine, machine[firsts], side="right") - 1
     watch = Watch(
         passages=_passages(log, target, replay.rows),
-        life=_lives(log, target)[replay.rows],
+        life=number_lives(log, target)[replay.rows],
         watched=float((time[lasts] - time[firsts]).sum()),
         timestamps=log.layout.timestamps,
         by_interval=log.layout.interval is not None,

@@ -64,10 +64,13 @@ class Resampler:
         """The weighted mean of the values that are not NaN."""
         stated = ~np.isnan(values)
         total, weight = (
-            self._counts @ np.bincount(self._cluster, np.where(stated, part, 0.0), self._size)
+            np.bincount(self._cluster, np.where(stated, part, 0.0), self._size)
             for part in (values * weights, weights)
         )
-        return _ratio(total, weight)
+        draws = _ratio(self._counts @ total, self._counts @ weight)
+        if np.count_nonzero(weight) < _FEWEST_CLUSTERS:
+            draws[1:] = np.nan
+        return draws
 
     def compare(
         self, model: Floats, age: Floats, weights: Floats | Flags | float = 1.0, power: float = 1.0

@@ -1,0 +1,1 @@
+"""Forecast accuracy on the public data sets and the simulator."""
