@@ -150,12 +150,11 @@ def _replay(model: Model, events: Events, horizons: Sequence[float], starts_new:
 
 def _cautions(model: Model, log: Log, replay: Replay) -> list[str]:
     notes, summary, time = [], model.summary, log.events.time
-    if (summary.machines, summary.first_time, summary.last_time) == (
-        len(log.machines),
-        time.min(),
-        time.max(),
-    ):
-        notes.append("This looks like the training log, on which any model flatters itself. Use other data.")
+    trained_on = summary.machines, summary.rows, summary.first_time, summary.last_time
+    if trained_on == (len(log.machines), len(time), time.min(), time.max()):
+        notes.append(
+            "This log has the size and times of the training log, on which any model looks too good."
+        )
     if replay.refused:
         notes.append(f"{replay.refused:,} rows were left out, as their times suggest a wrong clock.")
     if 0 < len(replay.sampled) < len(replay.rows):

@@ -52,7 +52,10 @@ def is_identifier(column: Column, profile: Profile, machine: Ints) -> bool:
     if column.categories is not None:
         owners = np.unique(profile.values * (machine[-1] + 1) + machine[profile.rows])
         unshared = profile.machines > 2 and len(owners) == profile.distinct
-        return bool(unshared or profile.distinct > 0.5 * runs)
+        # Dates and times as text are shared between machines, but never come back in one.
+        per_machine = runs / len(np.unique(machine[profile.rows]))
+        passing = len(owners) > 0.95 * runs and per_machine >= min(profile.distinct / 2, 50)
+        return bool(unshared or passing or profile.distinct > 0.5 * runs)
     if not profile.whole or profile.distinct < 0.95 * runs:
         return False
     numbers_rows = profile.distinct == len(profile.values) and (

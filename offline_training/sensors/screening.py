@@ -34,7 +34,7 @@ def screen(
     """Screen readings (N, channels), sorted by machine and time.
 
     `remaining` and `age` are the times to the next maintenance and since the last, NaN where unknown: (N,),
-    or (N, any number) to give them for each kind too. Columns in `keep` are sensors if they vary at all.
+    or with a further column for each kind. Columns in `keep` are sensors if they vary at all.
     """
     profiles = profile_columns(readings, machine)
     remainders, ages = (times if times.ndim == 2 else times[:, None] for times in (remaining, age))
@@ -59,9 +59,14 @@ def screen(
         column, profile = layout.columns[index], profiles[index]
         if profile.lowest == profile.highest:
             continue
-        if index not in protected and (role := _context(profile, time)):
+        if index not in protected and (role := _context(profile, time, ages)):
             notes.append(f"{column.name} {role}: it informs the forecast but not the modes.")
             continue
+        if index not in protected and copies.looks_like_a_label(profile, remainders[:, 0], ages[:, 0]):
+            notes.append(
+                f"{column.name} tells exactly how near the maintenance is. If it was worked out afterwards, "
+                "leave it out with --ignore, or the forecasts will look better than they can be."
+            )
         if index in counters:
             channel = len(layout.columns) + counters.index(index)
             notes.append(f"{column.name} is a cumulative counter: the modes use its increase per step.")
@@ -89,7 +94,8 @@ def _fault(
     if column.categories is None:
         if any(copies.is_countdown(profile, remaining, ages) for remaining in remainders.T):
             return "it counts down to the maintenance, which a running machine cannot know"
-        if identifiers.keeps_time(profile, time) and not identifiers.restarts_alike(profile):
+        runs_on = identifiers.keeps_time(profile, time) and not identifiers.restarts_alike(profile)
+        if runs_on or copies.follows(profile, time):
             return "it only follows the clock or the row number"
     if identifiers.is_fixed_per_machine(profile):
         named = identifiers.names_the_machine(column, profile, machine)
@@ -106,11 +112,11 @@ def _duplication(column: Column, profile: Profile, others: list[tuple[Column, Pr
     return None
 
 
-def _context(profile: Profile, time: Floats) -> str | None:
+def _context(profile: Profile, time: Floats, ages: Floats) -> str | None:
     """Modes learned from such a column would be kinds of machine or slices of time, not conditions."""
     if identifiers.is_fixed_per_machine(profile):
         return "is fixed for each machine"
-    if identifiers.keeps_time(profile, time):
+    if identifiers.keeps_time(profile, time) or any(copies.follows(profile, age) for age in ages.T):
         return "is a timer that restarts"
     return None
 

@@ -111,6 +111,11 @@ def test_an_interval_is_as_wide_as_the_number_of_machines_warrants_whatever_thei
     assert figure.high - figure.low == pytest.approx(2 * 1.96 * stats.sem(levels), rel=0.1)
 
 
+def test_a_figure_that_rests_on_two_machines_of_many_has_no_interval():
+    machine = np.arange(100)
+    assert Figure.of(Resampler(machine).mean(machine * 1.0, machine < 2)) == Figure(0.5, None, None)
+
+
 def test_a_small_fleet_is_resampled_in_stretches_that_split_no_life():
     life = np.repeat(np.arange(300), 4)
     cluster, words = choose_clusters(life // 100, life)

@@ -136,13 +136,35 @@ def test_row_numbers_clocks_and_serial_numbers_are_ignored(fleet):
         assert list(fleet.screen(**{name: column}).ignored) == [name]
 
 
+def test_dates_are_ignored_as_coarse_numbers_and_as_text(fleet):
+    day = fleet.time // 24
+    for column in (day, np.char.add("day ", day.astype(str))):
+        assert list(fleet.screen(day=column).ignored) == ["day"]
+
+
+def test_an_error_code_that_two_sensors_share_does_not_make_them_duplicates(fleet):
+    a, b = fleet.noise(), fleet.noise()
+    a[::50] = b[::50] = 9.9e37
+    assert names(fleet.screen(a=a, b=b)) == ["a", "b"]
+
+
+def test_labels_worked_out_after_the_event_are_pointed_out_and_honest_alarms_are_not(fleet):
+    screened = fleet.screen(
+        soon=fleet.remaining <= 30,
+        used=(fleet.age / (fleet.age + fleet.remaining)).round(2),
+        alarm=fleet.remaining + 3 * fleet.noise() <= 30,
+    )
+    assert [note.split()[0] for note in screened.notes if "--ignore" in note] == ["soon", "used"]
+
+
 def test_a_fine_grained_whole_number_is_a_measurement(fleet):
     assert names(fleet.screen(bytes=fleet.random.integers(10**9, size=fleet.size))) == ["bytes"]
 
 
-def test_a_timer_since_maintenance_informs_the_forecast_only(fleet):
-    screened = fleet.screen(hours=fleet.age / 4)
-    assert (screened.sensors, screened.ignored, fleet.counters) == ((), {}, ())
+@pytest.mark.parametrize("convert", [np.true_divide, np.floor_divide])
+def test_a_timer_since_maintenance_informs_the_forecast_only(fleet, convert):
+    screened = fleet.screen(hours=convert(fleet.age, 4))
+    assert (screened.sensors, screened.ignored) == ((), {})
     assert "timer" in screened.notes[0]
 
 
