@@ -11,13 +11,14 @@ if TYPE_CHECKING:
     from modewatch.models.layout import Layout
 
 _SPELLING = {
+    "machine_name": ("NAME", "all files without a machine column are of this one machine"),
     "time_format": (
         "FORMAT",
         "a strptime format such as %%d/%%m/%%Y, or one of: number, epoch, excel, elapsed, row-order",
     ),
     "timezone": ("ZONE", "the zone of times with no offset, such as Europe/Amsterdam (default: UTC)"),
     "decimal": ("MARK", "'.' or ',': the decimal mark, for a log that does not show what 1,234 means"),
-    "encoding": ("NAME", "the encoding of text files (default: UTF-8, UTF-16 or Windows-1252)"),
+    "encoding": ("NAME", "of text files that are not Unicode (default: Windows-1252)"),
 }
 
 
@@ -31,12 +32,6 @@ def add_training_log_options(parser: ArgumentParser) -> None:
         "--keep": "use this column even if training would set it aside",
     }.items():
         columns.add_argument(flag, metavar="COL", action="append", default=[], help=f"{meaning}; repeatable")
-    columns.add_argument(
-        "--columns",
-        metavar="A,B,...",
-        type=lambda names: names.split(","),
-        help="names for the columns of files with no header; any further ones are numbered",
-    )
     columns.add_argument("--tag", metavar="COL", help="in a long table, names the sensor (default: tag)")
     columns.add_argument("--value", metavar="COL", help="in a long table, holds the reading (default: value)")
     columns.add_argument(
@@ -81,9 +76,16 @@ def add_events_option(parser: ArgumentParser) -> None:
 def add_spelling_options(parser: ArgumentParser) -> None:
     """Add the options that settle what a log leaves open. `respelled` applies them to a layout."""
     group = parser.add_argument_group("spelling")
+    group.add_argument(
+        "--columns",
+        metavar="A,B,...",
+        type=lambda names: names.split(","),
+        help="names for the columns of files with no header; any further ones are numbered",
+    )
     for name, (metavar, meaning) in _SPELLING.items():
         group.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=meaning)
 
 
 def respelled(layout: "Layout", namespace: Namespace) -> "Layout":
-    return layout.changed(**{name: given for name in _SPELLING if (given := getattr(namespace, name))})
+    given = {name: getattr(namespace, name) for name in _SPELLING} | {"header": namespace.columns}
+    return layout.changed(**{name: value for name, value in given.items() if value})

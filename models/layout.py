@@ -31,6 +31,8 @@ class Column(Record):
 class Layout(Record):
     machine: tuple[str, ...] = ("machine",)
     """Columns that name the machine, joined by MACHINE_SEPARATOR. Empty when each file is a machine."""
+    machine_name: str | None = None
+    """The one machine of all files that have no column for it."""
     time: tuple[str, ...] = ("time",)
     """Empty when the rows' order is the only clock."""
     timestamps: bool = False
@@ -46,6 +48,7 @@ class Layout(Record):
     decimal: Literal[".", ","] | None = None
     """Settles numbers such as 1,234 where their column does not."""
     encoding: str | None = None
+    """For text files that are not Unicode; Windows-1252 if None."""
     missing: tuple[str, ...] = ()
     """Further spellings of a missing reading."""
     maintenance: str | None = None
@@ -97,6 +100,6 @@ class Layout(Record):
             return Layout(**{**dict(self), **options})
         except ValidationError as error:
             fault = error.errors()[0]
-            option = str(fault["loc"][0]).replace("_", "-")
+            option = str(fault["loc"][0]).replace("_", "-").replace("header", "columns")
             advice = fault["msg"].removeprefix("Value error, ").replace("Input should be", "give")
             raise InputError(f"--{option} cannot be {fault['input']!r}: {advice}.") from None

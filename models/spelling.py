@@ -21,6 +21,7 @@ MISSING = frozenset(
 )
 TWO_WAY_NUMBER = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 """Numbers such as 1,234, whose one mark may be a decimal mark or group the thousands."""
+KIND_SEPARATORS = "+;|,"
 GROUP_SEPARATOR = ":"
 """In failure:pump, parts the column of an events file from the kind that it named."""
 
@@ -35,17 +36,20 @@ _NUMBER = {
     for mark, group in (".,", ",.")
 }
 _LOOKALIKES = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\u200b\u200e\u200f\ud800-\udfff\ufeff]")
+_ACCOUNTANTS_MINUS = re.compile(r"\(([0-9.,' ]+)\)|([0-9.,' ]+)-")
 
 
 def tidy(text: str) -> str:
     """Without stray spaces and invisible marks."""
-    visible = text.replace("\ufeff", "").replace("\u200b", "")
+    visible = _INVISIBLE.sub("", text)
     return " ".join(unicodedata.normalize("NFC", visible).split())
 
 
 def name_key(name: str) -> str:
     """What two spellings of one column, category or kind have in common."""
-    return tidy(name).casefold()
+    return (tidy(name) if name.isascii() else tidy(name).translate(_FULL_WIDTH)).casefold()
 
 
 def natural_order(name: str) -> tuple[list[tuple[int, str]], str]:
@@ -100,6 +104,8 @@ def number_with(text: str, decimal: str) -> float | None:
         return _TRUTH[text]
     if text.lstrip("+-") in ("inf", "infinity"):
         return math.inf
+    if negative := _ACCOUNTANTS_MINUS.fullmatch(text):
+        text = f"-{(negative[1] or negative[2]).strip()}"
     if not _NUMBER[decimal].fullmatch(text):
         return None
     try:
@@ -120,14 +126,19 @@ def parse_number(text: str, decimal: str | None) -> float | None:
     with_comma = number_with(text, ",")
     if with_comma is None:
         return with_point
-    if with_point is None or decimal == ",":
+    if with_point is None or with_point == with_comma or decimal == ",":
         return with_comma
     if "," in text:
-        raise InputError(
-            f"{quoted(text)} may be {as_text(with_comma)} or {as_text(with_point)}. "
-            "Name the decimal mark: --decimal , or --decimal ."
-        )
+        raise InputError(two_way_number(text))
     return with_point
+
+
+def two_way_number(text: str) -> str:
+    smaller, larger = sorted((number_with(text, mark) or 0.0 for mark in ".,"), key=abs)
+    return (
+        f"{quoted(text)} may be {as_text(smaller)} or {as_text(larger)}. "
+        "Name the decimal mark: --decimal , or --decimal ."
+    )
 
 
 @lru_cache(maxsize=16)
@@ -172,7 +183,7 @@ def mark_names(value: object, layout: Layout, group: str | None = None) -> list[
         if isinstance(item, list | dict):
             raise InputError(f"maintenance must be 1, true or a kind's name, not {quoted(value)}.")
         text = as_text(item)
-        for piece in [text] if number_with(text, ",") is not None else re.split(r"[+;|,]", text):
+        for piece in [text] if number_with(text, ",") is not None else re.split(f"[{KIND_SEPARATORS}]", text):
             number = parse_number(piece, ".")
             name = tidy(piece) if number not in (0, 1) else as_text(number)
             key = name_key(name)

@@ -100,6 +100,8 @@ def parse_moment(text: str, time_format: str | None) -> Moment:
             f"{quoted(text)} has no date. Name both columns, as in --time date --time time, "
             "or give --time-format elapsed if it counts from the start."
         )
+    if re.fullmatch(r"[3-6][0-9]{4}(\.[0-9]+)?", text):
+        raise InputError(f"{quoted(text)} is not a date. For a spreadsheet's days, give --time-format excel.")
     raise InputError(
         f"{quoted(text)} is not a date and time from 1900 to 2199. "
         "Mend it, or describe it with --time-format, such as '%d/%m/%Y %H:%M'."
@@ -111,8 +113,8 @@ def _moment(text: str, time_format: str | None) -> Moment | None:
     if time_format and "%" in time_format and (moment := _formatted(text, time_format)):
         return moment
     if compact := _COMPACT.fullmatch(text):
-        date, hour, minute, second, utc = compact.groups("")
-        text = f"{date} {hour or '00'}:{minute or '00'}:{second or '00'}{utc}"
+        date, hh, mm, ss, utc = compact.groups("")
+        text = f"{date} {hh or '00'}:{mm or '00'}:{ss or '00'}{utc}"
     elif ":" not in text and (number := parse_number(text, ".")) is not None:
         return _counted(number, time_format)
     clock = _CLOCK.search(text)

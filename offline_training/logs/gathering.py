@@ -12,17 +12,16 @@ from numpy.typing import NDArray
 
 from modewatch.models.errors import InputError
 from modewatch.models.layout import MAX_COLUMNS, Layout
-from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.records import Floats, Ints
 from modewatch.models.spelling import listed, machine_name, mark_field, missing_spellings, name_key, tidy
 from modewatch.offline_training.logs.cells.clocks import Clocks, Stamps, holds_numbers, joined
 from modewatch.offline_training.logs.cells.columns import Tally
 from modewatch.offline_training.logs.cells.kinds import Kinds, kind_column
 from modewatch.offline_training.logs.cells.numbers import Cells, distinct, read_cells
 from modewatch.offline_training.logs.tables.blocks import Block, Table
+from modewatch.offline_training.logs.tables.clutter import data_rows
+from modewatch.offline_training.logs.tables.limits import check_readings, check_rows
 
-MAX_ROWS = 50_000_000
-MAX_READINGS = 500_000_000
-"""Rows times columns: 4 GB."""
 _HELD_BYTES = 256 << 20
 
 
@@ -65,43 +64,43 @@ class Gathering:
         self.long = False
         self._rows = self._readings = 0
 
+    @property
+    def label(self) -> str:
+        """The first table, for messages about the whole log."""
+        return next(iter(self.tables)).label
+
     def add_log(self, block: Block) -> None:
         layout = self.layout
-        block = self._admit(block)
+        block = self._admit(block, of_readings=True)
         tag, value, marks = map(name_key, (layout.tag, layout.value, mark_field(layout)))
         roles = {marks, *map(name_key, (*layout.machine, *layout.time))}
-        long = tag in block.cells and value in block.cells and not {tag, value} & (self._only or set())
-        keys = [value] if long else [key for key in block.cells if key not in roles and self._wanted(key)]
-        part, cells = self._start_part(block, keys, layout.machine)
-        if marks in block.cells and marks not in self._ignore:
-            part.marks = self._marks(block.cells[marks], None)
+        others = [key for key in block.cells if key not in roles]
+        long = {tag, value} <= set(others) - (self._only or set())
+        part, cells = self._start_part(
+            block, [value] if long else [*filter(self._wanted, others)], layout.machine
+        )
+        if marks in block.cells:
+            part.marks = self.kinds.codes(block.cells[marks], layout, None)
         if not long:
             self._add_readings(part, cells)
             return
         self.long = True
-        if others := [
-            block.names[key] for key in block.cells if key not in {tag, value, *roles, *self._ignore}
-        ]:
-            block.table.notes.append(f"Ignored {listed(others)}, beside the tags and values of a long table.")
+        if unused := [block.names[key] for key in others if key not in (tag, value)]:
+            block.table.notes.append(f"Ignored {listed(unused)}, beside the tags and values of a long table.")
         self._add_tags(block, part, cells[value])
 
     def add_events(self, block: Block) -> None:
-        block = self._admit(block)
-        block = Block(
-            block.table,
-            block.names,
-            {k: c for k, c in block.cells.items() if k not in self._ignore},
-            block.rows,
-        )
+        block = self._admit(block, of_readings=False)
         named = self.layout.machine or ("machine",)
-        if self.layout.machine and not any(name_key(name) in block.cells for name in named):
+        absent = [key for key in map(name_key, named) if key not in block.cells]
+        if self.layout.machine and len(absent) == len(named):
             block.require(named[0], "Name the machine in an events file as the log does.")
-        # A machine column that the file lacks is left open, so that its events reach every such machine.
-        empty = pl.Series([None], dtype=pl.String).new_from_index(0, len(block.rows))
         key, group = kind_column(block, self.layout)
-        block.cells.update({name_key(name): empty for name in named if name_key(name) not in block.cells})
+        # A machine column that the file lacks is left open, so that its events reach every such machine.
+        empty = pl.Series(dtype=pl.String).extend_constant(None, len(block.rows))
+        block.cells.update(dict.fromkeys(absent, empty))
         part, _ = self._start_part(block, [], named)
-        part.marks = self._marks(block.cells[key] if key else empty.fill_null("1"), group)
+        part.marks = self.kinds.codes(block.cells[key] if key else empty.fill_null("1"), self.layout, group)
         part.from_events = True
         if unmarked := np.count_nonzero(part.marks == 0):
             block.table.notes.append(f"Found no maintenance in {unmarked:,} rows of {block.table.label}.")
@@ -126,52 +125,16 @@ class Gathering:
     def _wanted(self, key: str) -> bool:
         return key not in self._ignore and (self._only is None or key in self._only)
 
-    def _admit(self, block: Block) -> Block:
-        """Count the block against the limits, and drop its rows that are no data."""
+    def _admit(self, block: Block, *, of_readings: bool) -> Block:
+        """Count the block against the limits, and drop what is no data."""
         self.tables[block.table] = None
         self.names = block.names | self.names
         self._rows += len(block.rows)
-        if self._rows > MAX_ROWS:
-            raise InputError(
-                f"{block.table.label}: over {MAX_ROWS:,} rows. Give fewer machines or a shorter span."
-            )
-        mend = "Name the time's column with --time COL. For a file with no header, add --columns A,B,..."
-        clock = [block.require(name, mend) for name in self.layout.time]
-        keyed = [
-            *clock,
-            *(block.cells[k] for name in self.layout.machine if (k := name_key(name)) in block.cells),
-        ]
-        suspect = np.full(len(block.rows), not keyed)
-        for column in keyed:
-            if column.null_count():
-                suspect |= column.is_null().to_numpy()
-        for column in (clock or list(block.cells.values()))[:1]:
-            if column.dtype == pl.String:
-                suspect |= ~column.str.contains("[0-9]").fill_null(False).to_numpy()
-        if len(keyed) == 1 and len(block.rows):
-            # A footer such as "Exported 2025-01-03" may stand in the only column that is checked.
-            suspect[-5:] = True
-        return (
-            block.filtered(~junk) if suspect.any() and (junk := self._junk(block, suspect)).any() else block
-        )
-
-    def _junk(self, block: Block, suspect: Flags) -> Flags:
-        """Which rows are empty, repeat the header, or hold one lone cell where data needs two."""
-        filled = np.zeros(np.count_nonzero(suspect), dtype=np.int64)
-        repeats = filled.copy()
-        worded = np.zeros(len(filled), dtype=np.bool_)
-        for key, column in block.filtered(suspect).cells.items():
-            text = column.cast(pl.String).str.strip_chars().fill_null("")
-            filled += (text != "").to_numpy()
-            repeats += (text.str.to_lowercase() == block.names[key].lower()).to_numpy()
-            worded |= ~text.str.contains(r"^\W*([0-9]|$)").to_numpy()
-        lone = (filled == 1) & bool(self.layout.time) & (worded | bool(self.layout.machine))
-        junk = np.zeros(len(suspect), dtype=np.bool_)
-        junk[suspect] = (filled == 0) | lone | (2 * repeats > len(block.cells))
-        if lone.any():
-            where = block.where(int(np.flatnonzero(suspect)[lone.argmax()]))
-            block.table.notes.append(f"Skipped rows that hold one cell and no reading, first at {where}.")
-        return junk
+        check_rows(self._rows, block.table.label)
+        mend = "The model reads the time from it" if self.layout.columns else "Name the time with --time COL"
+        for name in self.layout.time:
+            block.require(name, f"{mend}. For a file with no header, give --columns A,B,...")
+        return data_rows(block, self.layout, of_readings=of_readings).without(self._ignore)
 
     def _start_part(
         self, block: Block, keys: list[str], named: tuple[str, ...]
@@ -187,11 +150,15 @@ class Gathering:
             stamps = self.clocks.add_texts(joined([block.cells[key] for key in clock]))
         else:
             stamps = Stamps(np.zeros(len(block.rows)), np.zeros(len(block.rows), np.int8))
+        if (absent := np.isnan(stamps.values)).any():
+            where = block.where(int(absent.argmax()))
+            raise InputError(f"{where}: the time is missing. Fill it in or remove the row.")
         marks = np.zeros(len(block.rows), dtype=np.int64)
         return Part(block.table, block.rows, self._machine_codes(block, named), stamps, marks), cells
 
     def _machine_codes(self, block: Block, named: tuple[str, ...]) -> Ints:
-        mend = "Every file needs the column that names the machine; --machine COL chooses it."
+        mend = "For a log of one machine, give --machine-name NAME."
+        mend = mend if self.layout.columns else "Every file needs the columns that --machine names."
         combinations: list[tuple[str, ...]] = [()]
         indices = np.zeros(len(block.rows), dtype=np.int64)
         for position, name in enumerate(named):
@@ -203,19 +170,14 @@ class Gathering:
                 combinations = [
                     (*combinations[pair // len(texts)], texts[pair % len(texts)]) for pair in pairs.tolist()
                 ]
-        names = [machine_name(parts or [block.table.machine]) for parts in combinations]
-        if self.layout.machine and "" in (
-            bare := [name.strip("/") if len(named) > 1 else name for name in names]
-        ):
-            where = block.where(int(np.argmax(indices == bare.index(""))))
-            raise InputError(f"{where}: the machine is missing. Fill it in or remove the row.")
-        return np.array([self.machines.setdefault(name, len(self.machines)) for name in names], np.int64)[
-            indices
-        ]
-
-    def _marks(self, cells: pl.Series, group: str | None) -> Ints:
-        texts, indices = distinct(cells)
-        return self.kinds.codes(texts, self.layout, group)[indices]
+        whole_table = [self.layout.machine_name or block.table.machine]
+        names = [machine_name(parts or whole_table) for parts in combinations]
+        for index, parts in enumerate(combinations if self.layout.machine else ()):
+            if not any(map(tidy, parts)):
+                where = block.where(int(np.argmax(indices == index)))
+                raise InputError(f"{where}: the machine is missing. Fill it in or remove the row.")
+        codes = [self.machines.setdefault(name, len(self.machines)) for name in names]
+        return np.array(codes, dtype=np.int64)[indices]
 
     def _add_tags(self, block: Block, whole: Part, cells: Cells) -> None:
         """Add a part for each tag of a long table."""
@@ -232,7 +194,7 @@ class Gathering:
                 )
             self.names.setdefault(key, tidy(tag))
             if key == name_key(mark_field(self.layout)) and key not in self._ignore:
-                part.marks = self._marks(values.gather(rows), None)
+                part.marks = self.kinds.codes(values.gather(rows), self.layout, None)
             elif key and self._wanted(key):
                 words = None if cells.words is None else cells.words.gather(rows)
                 self._add_readings(part, {key: Cells(cells.numbers.gather(rows), words)})
@@ -244,34 +206,30 @@ class Gathering:
         part.keys = sorted(cells)
         for key, (numbers, words) in cells.items():
             tally = self.tallies.setdefault(key, Tally(self.names[key]))
+            tally.numbers += numbers.count()
             if not self.layout.columns:
-                tally.add_numbers(numbers, missing_spellings(self.layout.missing)[1])
+                tally.add_values(numbers, missing_spellings(self.layout.missing)[1])
             if words is not None and words.null_count() < len(words):
                 part.words[key] = tally.add_words(words)
         self._readings += len(part.rows) * len(cells)
         if len(self.tallies) > MAX_COLUMNS:
             raise InputError(
-                f"{part.table.label}: over {MAX_COLUMNS} columns of readings. Choose some with --only or --ignore."
+                f"{part.table.label} takes the log past its limit of {MAX_COLUMNS} columns of readings. "
+                "Choose some with --only or --ignore."
             )
-        check_size(self._readings)
-        if not cells:
-            return
-        part.numbers = pl.DataFrame({str(i): cells[key].numbers for i, key in enumerate(part.keys)}).to_numpy(
-            order="c", writable=True
-        )
-        if 8 * self._readings > _HELD_BYTES:
-            try:
-                numbers, part.numbers = part.numbers, self._scratch.tell()
-                np.save(self._scratch, numbers)
-            except OSError as error:
-                raise InputError(
-                    f"a log this large needs scratch space: {error}. Set TMPDIR to a roomy folder."
-                ) from None
+        check_readings(self._readings)
+        if cells:
+            frame = pl.DataFrame({str(place): cells[key].numbers for place, key in enumerate(part.keys)})
+            part.numbers = self._kept(frame.to_numpy(order="c", writable=True))
 
-
-def check_size(readings: int) -> None:
-    if readings > MAX_READINGS:
-        raise InputError(
-            f"the log holds over {MAX_READINGS:,} cells of readings (rows times columns). "
-            "Give fewer machines or a shorter span, or choose columns with --only."
-        )
+    def _kept(self, numbers: Floats) -> Floats | int:
+        if 8 * self._readings <= _HELD_BYTES:
+            return numbers
+        try:
+            place = self._scratch.tell()
+            np.save(self._scratch, numbers)
+        except OSError as error:
+            raise InputError(
+                f"a log this large needs scratch space: {error}. Set TMPDIR to a roomy folder."
+            ) from None
+        return place

@@ -13,7 +13,8 @@ from modewatch.models.records import Floats, Ints
 from modewatch.models.spelling import as_text, missing_spellings, name_key, quoted
 from modewatch.models.times import format_time
 from modewatch.offline_training.logs.cells.columns import category_codes
-from modewatch.offline_training.logs.gathering import Gathering, Part, check_size
+from modewatch.offline_training.logs.gathering import Gathering, Part
+from modewatch.offline_training.logs.tables.limits import check_readings
 
 _SAME_WITHIN = 1e-12
 """Exports of one reading may differ in their last digits."""
@@ -64,7 +65,7 @@ class Merger:
         new = np.ones(len(order), dtype=np.bool_)
         new[1:] = (machine[1:] != machine[:-1]) | (time[1:] != time[:-1])
         starts = np.flatnonzero(new)
-        check_size(len(starts) * len(layout.columns))
+        check_readings(len(starts) * len(layout.columns))
         self._targets = np.full(len(rows.time), -1)
         self._targets[order] = np.cumsum(new) - 1
         self._shared = np.diff(starts, append=len(order)) > 1
@@ -141,15 +142,17 @@ class Merger:
             start += len(rival.rows)
         other, other_row = rivals[0]
         labels = (*(column.categories or ()), "a new text")
-        texts = [labels[int(value)] if column.categories else as_text(float(value)) for value in pair]
+        one, two = (
+            quoted(labels[int(value)]) if column.categories else as_text(float(value)) for value in pair
+        )
         machine, time = self._machines[self._events.machine[target]], float(self._events.time[target])
         return InputError(
             f"{other.where(other_row)} and {part.where(row)} give machine {quoted(machine)} two values of "
-            f"{quoted(column.name)} at time {as_text(format_time(time, self._layout))}: {texts[0]} and {texts[1]}. "
-            + self._likely_cause(time, column, same_table=other.table is part.table)
+            f"{quoted(column.name)} at time {as_text(format_time(time, self._layout))}: {one} and {two}. "
+            + self._likely_cause(time, same_table=other.table is part.table)
         )
 
-    def _likely_cause(self, time: float, column: Column, *, same_table: bool) -> str:
+    def _likely_cause(self, time: float, *, same_table: bool) -> str:
         layout = self._layout
         moment = datetime.fromtimestamp(time, UTC) if layout.timestamps else None
         common = self._shared.mean() > 0.2
@@ -160,11 +163,11 @@ class Merger:
             )
         if not same_table:
             return (
-                "If the files are overlapping exports, one was corrected or rounded: give only that one. If they "
-                f"hold different machines or sensors, name them apart; or use --ignore {quoted(column.name)}."
+                "If the files are overlapping exports, one was corrected or rounded: remove the overlap. "
+                "If they hold different machines or sensors, give those different names."
             )
         if not common:
-            return "Remove the row that is wrong."
+            return "Remove the row that is wrong, or export finer times or their offsets from UTC."
         if moment and not (self._events.time % 86400).any():
             return "The times are whole days: add the time of day, as in --time date --time time."
         return (

@@ -14,6 +14,7 @@ class LogOptions:
     """Each field is the `modewatch train` option of that name; docs/logs.md describes them."""
 
     machine: Sequence[str] = ()
+    machine_name: str | None = None
     time: Sequence[str] = ()
     time_format: str | None = None
     timezone: str | None = None
@@ -37,4 +38,7 @@ class LogOptions:
         # One name is a sequence too, of letters, which is never what the caller means.
         for name in ("machine", "time", "ignore", "only", "keep", "missing", "events"):
             given = getattr(self, name)
+            given = () if given is None else given
             object.__setattr__(self, name, tuple(given) if isinstance(given, list | tuple) else (given,))
+        if isinstance(self.columns, str):
+            object.__setattr__(self, "columns", self.columns.split(","))

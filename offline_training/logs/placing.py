@@ -64,6 +64,13 @@ class Placement:
         counted: Flags = known[self._codes]
         return counted
 
+    def has_events(self) -> bool:
+        """Whether any row of an events file concerns a machine of the log."""
+        from_events = np.repeat(
+            [part.from_events for part in self._gathering.parts], np.diff(self._ends, prepend=0)
+        )
+        return bool((from_events & self.counted()).any())
+
     def strangers(self) -> list[str]:
         """The machines that have events but are not in the log."""
         named = self._gathering.machines.items()
@@ -98,8 +105,8 @@ class Placement:
                 members[code] = [0]
             elif not name:
                 raise InputError(
-                    f"{self.where(int(np.argmax(self._codes == code)))}: the event names no machine. Add a column "
-                    f"'machine' with the names of the logs' files, such as {listed(self.machines[:2])}."
+                    f"{self.where(int(np.argmax(self._codes == code)))}: the event names no machine. Add a "
+                    f"column 'machine' with the logs' file names, such as {listed(self.machines[:2])}."
                 )
         return {code: numbers for code, numbers in members.items() if numbers}
 

@@ -13,14 +13,16 @@ from modewatch.models import times
 from modewatch.models.errors import InputError
 from modewatch.models.layout import Layout
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.spelling import as_text, number_with, quoted
+from modewatch.models.spelling import as_text, number_with
+from modewatch.offline_training.logs.cells.daylight import offsets_from_utc
 from modewatch.offline_training.logs.cells.numbers import Cells, distinct
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?")
 _DAY_AND_MONTH = re.compile(r"\D*(\d{1,2})[/. -](\d{1,2})[/. -]\d\d")
 _EPOCH_RANGE = (946_684_800, 4_102_444_800)
 """2000 to 2100. Numbers that all lie here, in seconds or a finer unit, are taken for timestamps."""
-_QUARTER_HOUR = 900
+_EXCEL_RANGE = (36_526, 54_789)
+"""2000 to 2050, in a spreadsheet's count of days."""
 
 
 class Form(IntEnum):
@@ -50,7 +52,7 @@ def joined(columns: list[pl.Series]) -> pl.Series:
     """Several time columns as one text."""
     if len(columns) == 1 and columns[0].dtype == pl.String:
         return columns[0]
-    parts = []
+    parts: list[pl.Series] = []
     for column in columns:
         texts, indices = distinct(column)
         if len(columns) > 1:
@@ -101,6 +103,12 @@ class Clocks:
                 2 * len(numbers) < len(stamps.values) or _count_from_1970(numbers) or _are_dates(numbers)
             )
             time_format = self._shown_order()
+            if time_format:
+                self.notes.append(f"Read dates as {time_format}, the order that some of them show.")
+            if not timestamps and _EXCEL_RANGE[0] <= numbers.min() <= numbers.max() < _EXCEL_RANGE[1]:
+                self.notes.append(
+                    "Read times as plain numbers. For a spreadsheet's days, give --time-format excel."
+                )
         self.layout = self.layout.changed(timestamps=timestamps, time_format=time_format)
         return self.layout
 
@@ -122,10 +130,6 @@ class Clocks:
     def resolve(self, stamps: Stamps, series: Callable[[Ints], Ints], where: Callable[[int], str]) -> Floats:
         """The times. `series` numbers the given rows by the machine and table they come from."""
         values, forms = stamps
-        if np.isnan(values).any():
-            raise InputError(
-                f"{where(int(np.isnan(values).argmax()))}: the time is missing. Fill it in or remove the row."
-            )
         if not self.layout.timestamps:
             dated = forms >= Form.WALL
             if dated.any():
@@ -147,7 +151,7 @@ class Clocks:
         self._parse_texts(stamps, self._moment, where)
         local = np.flatnonzero(forms == Form.WALL)
         if len(local) and self.layout.timezone:
-            values[local] -= _offsets(values[local], local, self.layout.timezone, series, where)
+            values[local] -= offsets_from_utc(values[local], local, self.layout.timezone, series, where)
         elif len(local) and (forms == Form.OFFSET).any():
             raise InputError(
                 f"{where(int(local[0]))}: this time has no offset from UTC, while others have one. "
@@ -216,45 +220,3 @@ def _are_dates(numbers: Floats) -> bool:
         )
     except InputError:
         return False
-
-
-def _offsets(
-    wall: Floats, rows: Ints, timezone: str, series: Callable[[Ints], Ints], where: Callable[[int], str]
-) -> Floats:
-    """Each wall time's offset from UTC. In the hour that the clocks repeat, the rows' order decides."""
-    quarters, indices = np.unique(wall // _QUARTER_HOUR, return_inverse=True)
-    first, second = np.array([times.zone_offsets(q * _QUARTER_HOUR, timezone) for q in quarters.tolist()]).T
-    offsets: Floats = first[indices]
-    if (first < second).any():
-        row = int(np.argmax((first < second)[indices]))
-        text = as_text(np.datetime64(int(wall[row]), "s"))
-        raise InputError(f"{where(int(rows[row]))}: {times.skipped_by_clocks(text, timezone)}")
-    for night in np.unique((quarters[first > second] * _QUARTER_HOUR + 43200) // 86400 // 7):
-        near = np.flatnonzero((wall + 43200) // 86400 // 7 == night)
-        owners = series(rows[near])
-        order = np.argsort(owners, kind="stable")
-        for own in np.split(near[order], np.flatnonzero(np.diff(owners[order])) + 1):
-            if 2 * np.sum(np.diff(wall[own]) < 0) > np.count_nonzero(np.diff(wall[own])):
-                own = own[::-1]
-            twice = own[(first > second)[indices[own]]]
-            turn = _second_pass(wall[twice], in_order=bool(np.sum(np.diff(wall[own]) < 0) <= 1))
-            if turn is None:
-                raise InputError(
-                    f"{where(int(rows[twice[0]]))}: {quoted(as_text(np.datetime64(int(wall[twice[0]]), 's')))} "
-                    f"came twice in {timezone}, when the clocks went back, and the rows' order does not show "
-                    "which is meant. Export the rows in the order they were logged, or with offsets from UTC."
-                )
-            offsets[twice[turn:]] = second[indices[twice[turn:]]]
-    return offsets
-
-
-def _second_pass(wall: Floats, *, in_order: bool) -> int | None:
-    """Where the repeated hour starts again, among one series' rows within it."""
-    if len(wall) < 2:
-        return len(wall)
-    if not in_order:
-        return None
-    back = np.flatnonzero(np.diff(wall) < 0)
-    if len(back):
-        return int(back[0]) + 1
-    return len(wall) // 2 if wall[0] == wall[-1] else len(wall)

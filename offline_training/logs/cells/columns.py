@@ -1,5 +1,6 @@
 """Judging what each column of readings holds: numbers, categories or free text."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -21,8 +22,11 @@ from modewatch.models.spelling import (
 from modewatch.offline_training.logs.cells.numbers import distinct
 
 _MAX_WORDS = 16 * MAX_CATEGORIES
+_OVERFLOW = "(other texts)"
 _STRAY_SHARE = 0.02
 _MANY_NUMBERS = 10
+_MANY_WORDS = 20
+_WITH_UNIT = re.compile(r"[+-]?[0-9][0-9.,]{0,20}(?: |°|(?<=[.,][0-9])|(?<=[.,][0-9]{2}))[^0-9 ]{1,8}")
 
 
 @dataclass
@@ -36,8 +40,7 @@ class Tally:
     words: Counter[str] = field(default_factory=Counter)
     """How often each word came, until there are too many. A word's place in it is its code."""
 
-    def add_numbers(self, numbers: pl.Series, missing: frozenset[float]) -> None:
-        self.numbers += len(numbers) - numbers.null_count()
+    def add_values(self, numbers: pl.Series, missing: frozenset[float]) -> None:
         for sample in (numbers.head(8 * MAX_CATEGORIES), numbers):
             if len(self.values) <= MAX_CATEGORIES:
                 found = np.unique(sample.to_numpy())
@@ -49,11 +52,9 @@ class Tally:
         texts, indices = distinct(cells)
         for text, count in zip(texts, np.bincount(indices).tolist(), strict=True):
             if text:
-                self.words[text if text in self.words or len(self.words) < _MAX_WORDS else "..."] += count
-        codes = {word: code for code, word in enumerate(self.words)}
-        return np.array([codes.get(text, codes.get("...", -1)) if text else -1 for text in texts], np.int16)[
-            indices
-        ]
+                self.words[text if text in self.words or len(self.words) < _MAX_WORDS else _OVERFLOW] += count
+        codes = {"": -1} | {word: code for code, word in enumerate(self.words)}
+        return np.array([codes[text if text in codes else _OVERFLOW] for text in texts], np.int16)[indices]
 
     def real_words(self, layout: Layout) -> Counter[str]:
         """The words other than those for a missing reading, each in one spelling."""
@@ -74,9 +75,11 @@ class Tally:
             return Column(name=self.name)
         categories = sorted([*words, *map(as_text, self.values)], key=natural_order)
         examples = listed([word for word, _ in words.most_common(2)])
+        if sum(bool(_WITH_UNIT.fullmatch(word)) for word in words) > _MANY_WORDS:
+            return f"its numbers carry units, such as {examples}"
         if len(categories) > MAX_CATEGORIES:
             return f"it holds over {MAX_CATEGORIES} different texts, such as {examples}"
-        if len(words) > 20 and 2 * len(words) > words.total():
+        if len(words) > _MANY_WORDS and 2 * len(words) > words.total():
             return f"it holds free text, such as {examples}"
         return Column(name=self.name, categories=tuple(categories))
 
@@ -87,7 +90,12 @@ class Tally:
         if not self.values:
             return False
         few = strays <= 1 or (len(self.values) > 1 and strays <= _STRAY_SHARE * self.numbers)
-        return few or len(self.values) >= max(_MANY_NUMBERS, min(2 * len(words), MAX_CATEGORIES))
+        measured = sum(not value.is_integer() for value in self.values) > len(words)
+        return few or measured or len(self.values) >= max(_MANY_NUMBERS, min(2 * len(words), MAX_CATEGORIES))
+
+    def is_unreadable(self, layout: Layout) -> bool:
+        """Whether a column that should hold numbers holds many different words and no number."""
+        return not self.numbers and len(self.real_words(layout)) > _MANY_WORDS
 
     def word_values(self, column: Column, layout: Layout) -> Floats:
         """The reading that each word's code stands for."""

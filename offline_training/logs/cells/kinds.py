@@ -1,14 +1,17 @@
 """Naming the kinds of maintenance, and finding them by the names that users give."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import polars as pl
 
 from modewatch.models.errors import InputError
 from modewatch.models.layout import FAILURE_KIND, MAX_KINDS, Layout
 from modewatch.models.records import Ints
 from modewatch.models.spelling import (
     GROUP_SEPARATOR,
+    KIND_SEPARATORS,
     find_kind,
     listed,
     mark_field,
@@ -16,9 +19,12 @@ from modewatch.models.spelling import (
     name_key,
     natural_order,
     quoted,
+    tidy,
 )
+from modewatch.offline_training.logs.cells.numbers import distinct
 from modewatch.offline_training.logs.tables.blocks import Block
 
+_MAX_SPELLINGS = 10_000
 _PLAIN_COLUMNS = ("maintenance", "kind", "event", "type", "action")
 """Names for an events file's column that say nothing about the kinds in it."""
 
@@ -41,21 +47,29 @@ def match_kinds(layout: Layout, names: Iterable[str]) -> tuple[int, ...]:
 
 def kind_column(block: Block, layout: Layout) -> tuple[str | None, str | None]:
     """The key of the column that names an events file's kinds, and the group that those kinds belong to."""
-    others = [
-        key for key in block.cells if key not in {name_key(name) for name in (*layout.machine, *layout.time)}
-    ]
-    others = [key for key in others if key != "machine"]
+    roles = {"machine", *map(name_key, (*layout.machine, *layout.time))}
+    others = [key for key in block.cells if key not in roles]
     for key in (name_key(mark_field(layout)), *_PLAIN_COLUMNS):
         if key in others:
             return key, None
     groups = {name_key(kind).partition(GROUP_SEPARATOR)[0] for kind in layout.kinds}
     others = [key for key in others if key in groups] or others
     if len(others) > 1:
+        mend = "Remove the others" if layout.columns else "Leave the others out with --ignore COL"
         raise InputError(
             f"{block.table.label}: cannot tell which of {listed([block.names[key] for key in others])} holds "
-            "the kind of maintenance. Name it with --maintenance COL, or leave the others out with --ignore COL."
+            f"the kind of maintenance. {mend}, or name that column 'kind'."
         )
-    return (others[0], block.names[others[0]].replace(GROUP_SEPARATOR, " ")) if others else (None, None)
+    if not others:
+        return None, None
+    return others[0], tidy(re.sub(f"[{GROUP_SEPARATOR}{KIND_SEPARATORS}]", " ", block.names[others[0]]))
+
+
+def _too_many(kinds: Sequence[str]) -> InputError:
+    return InputError(
+        f"the log names more than the limit of {MAX_KINDS} kinds of maintenance: {listed(kinds, 3)}. "
+        "Check that --maintenance names a column of kinds, or group the kinds."
+    )
 
 
 class Kinds:
@@ -64,9 +78,12 @@ class Kinds:
     def __init__(self) -> None:
         self._codes: dict[tuple[str, ...], int] = {(): 0}
 
-    def codes(self, texts: Sequence[str], layout: Layout, group: str | None) -> Ints:
+    def codes(self, cells: pl.Series, layout: Layout, group: str | None) -> Ints:
+        texts, indices = distinct(cells)
+        if len(texts) > _MAX_SPELLINGS:
+            raise _too_many([text for text in texts if text])
         names = (tuple(mark_names(text, layout, group)) for text in texts)
-        return np.array([self._codes.setdefault(cell, len(self._codes)) for cell in names], dtype=np.int64)
+        return np.array([self._codes.setdefault(cell, len(self._codes)) for cell in names], np.int64)[indices]
 
     def infer(self, used: Ints, layout: Layout) -> tuple[str, ...]:
         """The kinds of a training log, given the codes of the cells that count."""
@@ -75,10 +92,7 @@ class Kinds:
         names |= {FAILURE_KIND} if layout.run_to_failure else set()
         kinds = sorted({name_key(name): name for name in sorted(names)}.values(), key=natural_order)
         if len(kinds) > MAX_KINDS:
-            raise InputError(
-                f"the log names {len(kinds):,} kinds of maintenance, such as {listed(kinds, 3)}, and the limit is "
-                f"{MAX_KINDS}. Check that --maintenance names a column of kinds, or group the kinds."
-            )
+            raise _too_many(kinds)
         return tuple(kinds)
 
     def marks(self, codes: Ints, layout: Layout, notes: list[str]) -> Ints:
@@ -94,6 +108,6 @@ class Kinds:
         if unknown and layout.kinds:
             notes.append(
                 f"Ignored maintenance of kinds that the model has not learned: {listed(sorted(unknown))}. "
-                "Train again to include them."
+                f"It knows {listed(layout.kinds)}; train again to add others."
             )
         return bits[codes]

@@ -11,11 +11,19 @@ import polars as pl
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Ints
-from modewatch.models.spelling import TWO_WAY_NUMBER, as_text, number_with, parse_number, quoted
+from modewatch.models.spelling import (
+    TWO_WAY_NUMBER,
+    as_text,
+    number_with,
+    parse_number,
+    quoted,
+    two_way_number,
+)
 from modewatch.offline_training.logs.tables.blocks import Block
 
 _EVIDENCE_CELLS = 50
-_NUMBER_LIKE = r"(?i)^[\s\d.,'\u2019+\u2212\u2013e%-]*\d[\s.,%]*$|^\s*(true|false|[+-]?inf(inity)?)\s*$"
+_NUMBER_LIKE = r"(?i)^[\W\de]*\d\W*$|^\W*(true|false|inf|infinity)\W*$"
+"""Spares words a call of `parse_number` each."""
 
 
 class Cells(NamedTuple):
@@ -45,17 +53,36 @@ def read_cells(block: Block, columns: Mapping[str, pl.Series], decimal: str | No
     frame = pl.DataFrame({str(position): column for position, column in enumerate(columns.values())})
     plain = dict(zip(columns, frame.cast(pl.Float64, strict=False).get_columns(), strict=True))
     unread = [key for key in columns if plain[key].null_count() > columns[key].null_count()]
-    commas = any(columns[key].str.contains(",", literal=True).any() for key in unread)
-    if commas or decimal == "," or "," in block.table.decimal_marks:
+    commas = any(columns[key].str.contains(r"\d,\d").any() for key in unread)
+    if commas or decimal == "," or "," in block.table.decimal_marks or block.table.separator == ";":
         unread = [key for key, column in columns.items() if column.dtype == pl.String]
     cells = {key: Cells(numbers, None) for key, numbers in plain.items()}
     texts = {key: columns[key].str.strip_chars() for key in unread}
     shown = {key: _decimal_marks(text) for key, text in texts.items()}
     block.table.decimal_marks.update(*shown.values())
     for key, text in texts.items():
-        mark = _only(shown[key]) or decimal or _only(block.table.decimal_marks)
+        mark = _only(shown[key]) or decimal or _table_mark(block, key, text)
         cells[key] = _respelled(block, key, text, mark)
     return cells
+
+
+def _table_mark(block: Block, key: str, text: pl.Series) -> str | None:
+    """The decimal mark for a column that shows none."""
+    table = block.table
+    mark = _only(table.decimal_marks)
+    if mark != "," and (table.decimal_marks or table.separator != ";"):
+        return mark
+    dotted = (text.str.contains(".", literal=True) & text.str.contains(TWO_WAY_NUMBER)).arg_true()
+    if len(dotted):
+        cell, name = text[dotted[0]], quoted(block.names[key])
+        if mark:
+            table.notes.append(
+                f"Read the dots in {name} as thousands, since other columns use decimal commas."
+            )
+        elif text.str.contains(r"^[0-9]{2,3}$").any():
+            # With semicolons, 1.234 beside 987 is as likely a count as a fraction.
+            raise InputError(f"{block.where(dotted[0])}, column {name}: {two_way_number(cell)}")
+    return mark
 
 
 def _only(marks: set[str]) -> str | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,9 @@ import polars as pl
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Flags, Ints
-from modewatch.models.spelling import listed, name_key, quoted, tidy
+from modewatch.models.spelling import as_text, listed, name_key, quoted, tidy
+from modewatch.offline_training.logs.tables.limits import check_grid
 
-MAX_WIDTH = 4096
 HEADER_ROWS = 100
 """The header lies within so many rows of the top."""
 
@@ -25,6 +25,9 @@ class Table:
     """What messages call it."""
     machine: str
     """The machine's name, if no column gives one."""
+    first_row: int = 0
+    """The number of the row under the header; 0 if the format has no header row."""
+    separator: str | None = None
     decimal_marks: set[str] = field(default_factory=set)
     """Those that its numbers have shown so far."""
     notes: list[str] = field(default_factory=list)
@@ -33,6 +36,8 @@ class Table:
 class Expected(NamedTuple):
     """What is known of a table before it is opened."""
 
+    time: Collection[str]
+    """The keys of the columns that it must have."""
     keys: Collection[str]
     """Names that its header is likely to hold."""
     header: Sequence[str] | None
@@ -57,6 +62,9 @@ class Block:
         mask = pl.Series(kept)
         cells = {key: column.filter(mask) for key, column in self.cells.items()}
         return Block(self.table, self.names, cells, self.rows[kept])
+
+    def without(self, keys: Collection[str]) -> "Block":
+        return replace(self, cells={key: column for key, column in self.cells.items() if key not in keys})
 
     def require(self, name: str, mend: str) -> pl.Series:
         if name_key(name) not in self.cells:
@@ -87,12 +95,8 @@ def find_header(top: Sequence[Sequence[str]], table: Table, expected: Expected) 
         index = max(range(len(top)), key=lambda row: (matches[row], filled[row]))
     else:
         index = next(row for row, count in enumerate(filled) if 2 * count > max(filled))
-    names = [tidy(cell) for cell in top[index]]
-    below = top[index + 1] if index + 1 < len(top) else []
-    if _is_units(below, names):
-        table.notes.append(f"Skipped the row of units under the header of {table.label}.")
-        index += 1
-    return Header(names, index + 1)
+    table.first_row = index + 2
+    return Header([tidy(cell) for cell in top[index]], index + 1)
 
 
 def _given_header(
@@ -102,28 +106,22 @@ def _given_header(
     if len(names) > width:
         raise InputError(f"--columns gives {len(names)} names, but {table.label} has {width} columns.")
     body = next(row for row, count in enumerate(filled) if count > 1 or max(filled) == 1)
-    if not any(re.match(r"\W*[0-9]", cell) for cell in top[body]) and width > 1:
+    worded = [not any(re.match(r"\W*[0-9]", cell[:40]) for cell in row) for row in top[body : body + 2]]
+    if worded == [True, False]:
         table.notes.append(f"Skipped row {body + 1} of {table.label}, a header that --columns replaces.")
         body += 1
     numbered = [f"column{number}" for number in range(len(names) + 1, width + 1)]
     return Header([*map(tidy, names), *numbered], body)
 
 
-def _is_units(row: Sequence[str], names: list[str]) -> bool:
-    """Whether a row has words but, unlike a row with a time or a number, nothing that starts with a digit."""
-    words = [cell for cell in row if cell.strip()]
-    timeless = not any(re.match(r"\W*[0-9]|.*[0-9]{4}|.*[0-9]:[0-9]", cell[:100]) for cell in words)
-    return timeless and len(words) > 1 and len(names) > 2
-
-
-def check_width(width: int, table: Table) -> None:
-    if width > MAX_WIDTH:
-        raise InputError(f"{table.label} has over {MAX_WIDTH:,} columns. Export only those that matter.")
+def cell_text(value: object) -> str | None:
+    """A typed cell as text, or None if it is empty. A list of kinds of maintenance is joined by +."""
+    return ("+".join(map(as_text, value)) if isinstance(value, list) else as_text(value)) or None
 
 
 def named_block(table: Table, names: Sequence[str], columns: Sequence[pl.Series], first_row: int) -> Block:
     """Name the columns, leaving out those with no name."""
-    check_width(len(names), table)
+    check_grid(0, len(names), table.label)
     spelled: dict[str, str] = {}
     cells: dict[str, pl.Series] = {}
     for position, (name, column) in enumerate(zip(names, columns, strict=True), start=1):

@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import itertools
-import json
+import re
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
@@ -12,21 +12,24 @@ from typing import IO
 
 import numpy as np
 import polars as pl
+from pydantic_core import from_json
 
 from modewatch.models.errors import InputError
-from modewatch.models.spelling import as_text, quoted
+from modewatch.models.spelling import quoted
 from modewatch.offline_training.logs.tables.blocks import (
     HEADER_ROWS,
     Block,
     Expected,
     Table,
-    check_width,
+    cell_text,
     find_header,
     named_block,
 )
+from modewatch.offline_training.logs.tables.limits import check_grid
 
 PIECE_BYTES = 16 << 20
 MAX_LINE_BYTES = 1 << 20
+_JSON_ROWS = 8192
 _SAMPLE_LINES = 30
 _SAMPLE_WIDTH = 400
 _DIGITS_ALIKE = str.maketrans("023456789", "111111111")
@@ -35,7 +38,7 @@ _DIGITS_ALIKE = str.maketrans("023456789", "111111111")
 def text_blocks(file: IO[bytes], table: Table, expected: Expected) -> Iterator[Block]:
     pieces = _whole_lines(_as_utf8(file, table, expected.encoding), table)
     first = next(pieces, b"")
-    if b"\0" in first[:1024]:
+    if len(re.findall(rb"[\0-\x08]", first[:256])) > 2:
         raise InputError(f"{table.label} is not a log. Give CSV, TSV, JSON Lines, Parquet or xlsx.")
     start = b"".join(first[:1024].split())
     if start.startswith(b"[{"):
@@ -46,11 +49,11 @@ def text_blocks(file: IO[bytes], table: Table, expected: Expected) -> Iterator[B
 
 
 def _as_utf8(file: IO[bytes], table: Table, encoding: str | None) -> Iterator[bytes]:
-    decoder = codecs.getincrementaldecoder(encoding)() if encoding else None
+    decoder = None
     while raw := file.read(PIECE_BYTES):
         # Plain ASCII shows nothing of the encoding, so the choice waits for the first other character.
         if decoder is None and not (raw.isascii() and b"\0" not in raw[:16]):
-            decoder = codecs.getincrementaldecoder(_encoding_of(raw))()
+            decoder = codecs.getincrementaldecoder(_encoding_of(raw, encoding))()
         try:
             yield decoder.decode(raw).removeprefix("\ufeff").encode() if decoder else raw
         except UnicodeError as error:
@@ -59,13 +62,15 @@ def _as_utf8(file: IO[bytes], table: Table, encoding: str | None) -> Iterator[by
             ) from None
 
 
-def _encoding_of(raw: bytes) -> str:
+def _encoding_of(raw: bytes, otherwise: str | None) -> str:
+    """Unicode is told by its bytes, so that a model trained with --encoding still reads it."""
     import chardet
 
     start = 0 if b"\0" in raw[:16] else int(np.argmax(np.frombuffer(raw, np.uint8) > 127))
-    usual = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-    sample = raw[max(0, start - 64) : start + 65536]
-    return chardet.detect(sample, include_encodings=usual)["encoding"] or "utf-8"
+    unicode = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+    found = chardet.detect(raw[max(0, start - 64) :][:65536], include_encodings=[*unicode, "cp1252"])
+    name = (found["encoding"] or "").lower()
+    return name if name in unicode else otherwise or "cp1252"
 
 
 def _whole_lines(pieces: Iterator[bytes], table: Table) -> Iterator[bytes]:
@@ -98,13 +103,14 @@ def _csv_blocks(first: bytes, later: Iterator[bytes], table: Table, expected: Ex
     top = first[:MAX_LINE_BYTES].decode(errors="ignore").split("\n", 2 * HEADER_ROWS)[: 2 * HEADER_ROWS]
     lines = [line[:_SAMPLE_WIDTH].strip("\r ") for line in top if line.strip()][-_SAMPLE_LINES:]
     separator = _separator("\n".join(dict.fromkeys(line.translate(_DIGITS_ALIKE) for line in lines)))
+    table.separator = separator
     if separator == " ":
         first, later = _single_spaced(first), map(_single_spaced, later)
     reader = csv.reader(_lines(first), delimiter=separator, skipinitialspace=True)
     rows, ends = [], [0]
     try:
         for row in itertools.islice(reader, HEADER_ROWS):
-            check_width(len(row), table)
+            check_grid(0, len(row), table.label)
             rows.append(row)
             ends.append(reader.line_num)
     except csv.Error:
@@ -141,6 +147,7 @@ def _single_spaced(text: bytes) -> bytes:
 
 
 def _split(text: bytes, separator: str, width: int, table: Table, first_row: int) -> list[pl.Series]:
+    check_grid(text.count(b"\n"), width - 1, table.label)
     # The columns go by number, so that no name of the user's is ever taken for a pattern.
     header = separator.join(map(str, range(width))).encode() + b"\n"
     try:
@@ -172,20 +179,16 @@ def _refuse_overflow(beyond: pl.Series, width: int, table: Table, first_row: int
 
 
 def _json_blocks(pieces: Iterator[bytes], table: Table) -> Iterator[Block]:
-    row_number = 1
-    for piece in pieces:
-        lines = piece.splitlines()
-        records = [_json_record(line, table, number) for number, line in enumerate(lines, start=row_number)]
+    lines = enumerate(itertools.chain.from_iterable(map(io.BytesIO, pieces)), start=1)
+    while batch := list(itertools.islice(lines, _JSON_ROWS)):
+        records = [_json_record(line, table, row) for row, line in batch]
         names = list(dict.fromkeys(itertools.chain.from_iterable(records)))
-        check_width(len(names), table)
+        check_grid(len(records), len(names), table.label)
         columns = [_json_column([record.get(name) for record in records]) for name in names]
-        yield named_block(table, names, columns, row_number)
-        row_number += len(lines)
+        yield named_block(table, names, columns, batch[0][0])
 
 
 def _json_record(line: bytes, table: Table, row: int) -> dict[str, object]:
-    from pydantic_core import from_json
-
     try:
         record = from_json(line) if line.strip() else {}
     except ValueError:
@@ -197,14 +200,8 @@ def _json_record(line: bytes, table: Table, row: int) -> dict[str, object]:
 
 def _json_column(values: list[object]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
-    if kinds == {float}:
-        return pl.Series(values, dtype=pl.Float64)
+    if float in kinds and kinds <= {float, int}:
+        return pl.Series(values, dtype=pl.Float64, strict=False)
     if kinds <= {str}:
         return pl.Series(values, dtype=pl.String)
-    return pl.Series([_json_text(value) for value in values], dtype=pl.String)
-
-
-def _json_text(value: object) -> str | None:
-    if isinstance(value, list):
-        return "+".join(map(as_text, value))
-    return json.dumps(value) if isinstance(value, dict) else as_text(value) or None
+    return pl.Series([cell_text(value) for value in values], dtype=pl.String)

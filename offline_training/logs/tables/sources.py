@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,10 +20,12 @@ from modewatch.offline_training.logs.tables.blocks import (
     Block,
     Expected,
     Table,
+    cell_text,
     find_header,
     named_block,
 )
 from modewatch.offline_training.logs.tables.delimited import text_blocks
+from modewatch.offline_training.logs.tables.limits import check_bytes, check_grid, check_rows
 
 SUFFIXES = (
     ".csv",
@@ -38,7 +41,6 @@ SUFFIXES = (
     ".xls",
     ".ods",
 )
-MAX_FILE_BYTES = 8 << 30
 _FRAME_ROWS = 250_000
 
 
@@ -47,6 +49,7 @@ def read_blocks(sources: Sequence[Source], expected: Expected) -> Iterator[Block
     paths = [
         path for source in sources if isinstance(source, str | PathLike) for path in _files(Path(source))
     ]
+    paths = list({os.path.realpath(path): path for path in paths}.values())
     for path, machine in zip(paths, _machine_names(paths), strict=True):
         yield from _file_blocks(path, Table(str(path), machine), expected)
     frames = [source for source in sources if not isinstance(source, str | PathLike)]
@@ -91,18 +94,18 @@ def _machine_names(paths: list[Path]) -> list[str]:
 
 def _file_blocks(path: Path, table: Table, expected: Expected) -> Iterator[Block]:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(
-                f"{path} is over {MAX_FILE_BYTES >> 30} GB. Give fewer machines or a shorter span."
-            )
+        size = path.stat().st_size
+        check_bytes(size, table.label)
         with path.open("rb") as raw:
             file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-            start, stream = file.peek(4)[:4], cast(IO[bytes], file)
-            if start == b"PAR1":
+            start, stream = file.peek(4096), cast(IO[bytes], file)
+            if start.startswith(b"PAR1"):
                 yield from _parquet_blocks(stream.read(), table)
-            elif start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            elif start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
                 yield from _workbook_blocks(stream.read(), table, expected)
             else:
+                # Halved, since the first lines may be shorter than the rest.
+                check_rows(size * start.count(b"\n") / max(len(start), 1) / 2, table.label)
                 yield from text_blocks(stream, table, expected)
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path} is a damaged or unfinished gzip file. Copy or export it again.") from None
@@ -114,6 +117,7 @@ def _parquet_blocks(content: bytes, table: Table) -> Iterator[Block]:
     try:
         scan = pl.scan_parquet(io.BytesIO(content))
         height = scan.select(pl.len()).collect().item()
+        check_rows(height, table.label)
         for start in range(0, max(height, 1), 4 * _FRAME_ROWS):
             yield from _frame_blocks(scan.slice(start, 4 * _FRAME_ROWS).collect(), table, start + 1)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
@@ -128,7 +132,7 @@ def _workbook_blocks(content: bytes, table: Table, expected: Expected) -> Iterat
         top = [[as_text(cell) for cell in row] for row in rows[:HEADER_ROWS]]
         headers[name] = sheet, find_header(top, sheet, expected)
     logs = [
-        name for name, (_, header) in headers.items() if set(map(name_key, header.names)) & {*expected.keys}
+        name for name, (_, header) in headers.items() if {*expected.time} <= {*map(name_key, header.names)}
     ]
     logs = logs or list(sheets)[:1]
     for name in logs:
@@ -138,9 +142,7 @@ def _workbook_blocks(content: bytes, table: Table, expected: Expected) -> Iterat
         if others := [other for other in sheets if other not in logs]:
             sheet.notes.append(f"Ignored sheets of {table.label} that hold no log: {listed(others)}.")
         rows = sheets[name][body:]
-        columns = [
-            pl.Series([as_text(row[i]) or None for row in rows], dtype=pl.String) for i in range(len(names))
-        ]
+        columns = [pl.Series([cell_text(row[i]) for row in rows], dtype=pl.String) for i in range(len(names))]
         yield named_block(sheet, names, columns, body + 1)
 
 
@@ -149,18 +151,20 @@ def _sheets(content: bytes, table: Table) -> dict[str, list[list[Any]]]:
 
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        sheets = {
-            name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            for name in workbook.sheet_names
-        }
-    except (KeyboardInterrupt, SystemExit):
+        sheets = {}
+        for name in workbook.sheet_names:
+            sheet = workbook.get_sheet_by_name(name)
+            if sheet.end:
+                check_grid(sheet.end[0] + 1, sheet.end[1] + 1, table.label)
+                sheets[name] = sheet.to_python(skip_empty_area=False)
+    except (InputError, KeyboardInterrupt):
         raise
     except BaseException:  # A panic in the reader's Rust code is no Exception.
         raise InputError(
             f"{table.label} is not a workbook that can be read. Unpack it if it is a zip archive; "
             "if it is damaged or has a password, save it again without."
         ) from None
-    return {name: rows for name, rows in sheets.items() if rows}
+    return sheets
 
 
 def _as_polars(frame: Any, table: Table) -> pl.DataFrame:
@@ -182,9 +186,8 @@ def _from_pandas(column: Any) -> pl.Series:
         return pl.Series(values)
     if values.dtype.kind in "mM":
         return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
-    return pl.Series([as_text(value) for value in values], dtype=pl.String).set(
-        pl.Series(column.isna().to_numpy()), None
-    )
+    cells = zip(values, column.isna(), strict=True)
+    return pl.Series([None if absent else cell_text(value) for value, absent in cells], dtype=pl.String)
 
 
 def _frame_blocks(frame: pl.DataFrame, table: Table, first_row: int = 1) -> Iterator[Block]:
@@ -207,9 +210,5 @@ def _plain(column: pl.Series) -> pl.Series:
     if isinstance(dtype, pl.Datetime):
         return column.dt.to_string("iso:strict")
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
-        cells = [
-            "+".join(map(as_text, cell)) if isinstance(cell, list) else as_text(cell)
-            for cell in column.to_list()
-        ]
-        return pl.Series([cell or None for cell in cells], dtype=pl.String)
+        return pl.Series([cell_text(cell) for cell in column.to_list()], dtype=pl.String)
     return column.dt.to_string("iso") if dtype.is_temporal() else column.cast(pl.String)

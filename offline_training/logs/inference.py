@@ -1,0 +1,137 @@
+"""From the user's options and what a training log holds to its layout."""
+
+from modewatch.models.errors import InputError
+from modewatch.models.layout import Column, Layout
+from modewatch.models.spelling import as_text, listed, mark_field, name_key, natural_order, quoted
+from modewatch.offline_training.logs.gathering import Gathering
+from modewatch.offline_training.logs.options import LogOptions
+from modewatch.offline_training.logs.placing import Placement
+from modewatch.offline_training.logs.tables.blocks import Block
+
+
+def given_layout(options: LogOptions) -> Layout:
+    """What the options say, with the default columns where they are silent."""
+    _check_options(options)
+    return Layout().changed(
+        machine=() if options.machine_name else options.machine or ("machine",),
+        machine_name=options.machine_name,
+        time=() if options.time_format == "row-order" else options.time or ("time",),
+        time_format=options.time_format,
+        timezone=options.timezone,
+        header=options.columns,
+        tag=options.tag or "tag",
+        value=options.value or "value",
+        decimal=options.decimal,
+        encoding=options.encoding,
+        missing=[as_text(value) for value in options.missing],
+        maintenance=options.maintenance,
+        interval=options.interval,
+        interval_unit=options.interval_unit or "seconds",
+        run_to_failure=options.run_to_failure,
+    )
+
+
+def with_defaults(layout: Layout, first: Block, options: LogOptions) -> Layout:
+    """Drop the default columns that the log does without, and spell the others as it does."""
+    machine = layout.machine if options.machine or "machine" in first.cells else ()
+    time = () if options.interval and not options.time and "time" not in first.cells else layout.time
+    return layout.changed(
+        machine=[first.names.get(name_key(name), name) for name in machine],
+        time=[first.names.get(name_key(name), name) for name in time],
+    )
+
+
+def inferred_layout(
+    gathering: Gathering, placement: Placement, options: LogOptions, notes: list[str]
+) -> Layout:
+    """Columns and kinds are in natural order, so that the order of the files cannot change a model."""
+    _check_names(gathering, options)
+    layout = gathering.clocks.infer(placement.stamps) if gathering.layout.time else gathering.layout
+    if options.interval and not layout.time:
+        notes.append("With no time column, time is the running sum of the intervals.")
+    marks = name_key(mark_field(layout))
+    used = placement.mark_codes[placement.counted()]
+    layout = layout.changed(
+        maintenance=None if marks in map(name_key, options.ignore) else gathering.names.get(marks),
+        interval=options.interval and gathering.names[name_key(options.interval)],
+        columns=_judge_columns(gathering, layout, [*options.only, *options.keep], notes),
+        kinds=() if options.modes_only else gathering.kinds.infer(used, layout),
+    )
+    _check_maintenance(layout, options, placement)
+    return layout
+
+
+def _check_options(options: LogOptions) -> None:
+    if options.time_format == "row-order" and (options.time or options.events):
+        raise InputError("--time-format row-order is for logs with no times. Leave out --time and --events.")
+    if options.interval and (options.run_to_failure or options.events):
+        raise InputError(
+            "with --interval each row ends in maintenance. Leave out --run-to-failure and --events."
+        )
+    if options.interval_unit and not options.interval:
+        raise InputError("--interval-unit is the unit of --interval COL. Give both or neither.")
+    if options.machine and options.machine_name:
+        raise InputError("--machine-name is for logs with no column for the machine. Leave out --machine.")
+    timed = not options.interval and options.time_format != "row-order"
+    keys = [*map(name_key, (*options.machine, *(options.time or ("time",) * timed)))]
+    keys += [name_key(name) for name in (options.maintenance, options.tag, options.value) if name]
+    keys += {*map(name_key, options.ignore)}
+    keys += {name_key(name) for name in (*options.only, *options.keep, options.interval) if name}
+    if twice := [key for key in keys if keys.count(key) > 1]:
+        raise InputError(f"the column {quoted(twice[0])} is given two roles. Name it in one option only.")
+
+
+def _check_names(gathering: Gathering, options: LogOptions) -> None:
+    for option in ("ignore", "only", "keep", "maintenance", "interval", "tag", "value"):
+        given = getattr(options, option) or ()
+        for name in [given] if isinstance(given, str) else given:
+            if name_key(name) not in gathering.names:
+                raise InputError(
+                    f"{gathering.label} has no column {quoted(name)}, which --{option} names. "
+                    f"The columns are {listed(list(gathering.names.values()), 30)}."
+                )
+    if (options.tag or options.value) and not gathering.long:
+        raise InputError("a long table needs both of its columns named: give --tag COL and --value COL.")
+
+
+def _judge_columns(gathering: Gathering, layout: Layout, needed: list[str], notes: list[str]) -> list[Column]:
+    columns = []
+    label = gathering.label
+    interval = name_key(layout.interval or "")
+    for key in sorted(gathering.tallies, key=natural_order):
+        tally = gathering.tallies[key]
+        verdict = tally.judge(layout)
+        if key == interval and (isinstance(verdict, str) or verdict.categories):
+            raise InputError(f"{label}: {quoted(tally.name)} does not hold numbers. Check --interval.")
+        if isinstance(verdict, Column):
+            columns.append(verdict)
+        elif key in map(name_key, needed):
+            raise InputError(f"{label}: cannot use the column {quoted(tally.name)}: {verdict}. Leave it out.")
+        else:
+            notes.append(f"Ignored {quoted(tally.name)}: {verdict}.")
+    if not columns:
+        raise InputError(
+            " ".join([f"{label} has no column of readings.", *notes[:3], "Give a log with numbers or codes."])
+        )
+    return columns
+
+
+def _check_maintenance(layout: Layout, options: LogOptions, placement: Placement) -> None:
+    strangers = placement.strangers()
+    if strangers and not placement.has_events():
+        raise InputError(
+            f"the events are for machines such as {listed(strangers[:3])}, but the log has "
+            f"{listed(placement.machines, 3)}. Name the machines alike in both."
+        )
+    if layout.kinds or options.interval or options.modes_only:
+        return
+    found = (
+        f"its column {quoted(layout.maintenance)} marks none"
+        if layout.maintenance
+        else "no column is named 'maintenance'"
+    )
+    raise InputError(
+        f"the log has no maintenance to learn from: {found}. Choose one: --maintenance COL (a column "
+        "that marks it), --events FILE (a separate log of it), --run-to-failure (each history ends in "
+        "a failure), --interval COL (each row is a finished interval) or --modes-only (no forecasts)."
+    )

@@ -1,0 +1,69 @@
+"""Telling the user what was read, and what was passed over."""
+
+from collections import Counter
+
+import numpy as np
+
+from modewatch.models.events import UNSEEN_CATEGORY
+from modewatch.models.spelling import as_text, listed, name_key, quoted
+from modewatch.models.times import format_time
+from modewatch.offline_training.logs.gathering import Gathering
+from modewatch.offline_training.logs.log import Log
+
+_MOST_TABLE_NOTES = 6
+
+
+def describe(log: Log, gathering: Gathering) -> tuple[str, ...]:
+    """An overview, followed by the log's own notes and those on its columns and tables."""
+    of_tables = list(dict.fromkeys(note for table in gathering.tables for note in table.notes))
+    if len(of_tables) > _MOST_TABLE_NOTES:
+        shown = _MOST_TABLE_NOTES - 1
+        of_tables[shown:] = [f"There are {len(of_tables) - shown:,} more notes like these."]
+    return (
+        _overview(log, gathering),
+        *log.notes,
+        *_on_machines(log),
+        *_on_columns(log, gathering),
+        *gathering.clocks.notes,
+        *of_tables,
+    )
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _overview(log: Log, gathering: Gathering) -> str:
+    time = log.events.time
+    first, last = (as_text(format_time(float(end), log.layout)) for end in (time.min(), time.max()))
+    source = gathering.label if len(gathering.tables) == 1 else _counted(len(gathering.tables), "file")
+    overview = f"Read {_counted(len(time), 'row')} of {_counted(len(log.machines), 'machine')} from {source}"
+    overview += f", with times from {first} to {last}."
+    if gathering.layout.machine or gathering.layout.machine_name:
+        return overview
+    return f"{overview} Each file counts as a machine; --machine COL or --machine-name NAME changes that."
+
+
+def _on_machines(log: Log) -> list[str]:
+    spellings = Counter(name.casefold() for name in log.machines)
+    alike = [name for name in log.machines if spellings[name.casefold()] > 1]
+    return [f"Took names that differ only in case for different machines: {listed(alike, 4)}."] * bool(alike)
+
+
+def _on_columns(log: Log, gathering: Gathering) -> list[str]:
+    notes = []
+    files = {part.table for part in gathering.parts if part.keys}
+    holding = Counter(key for key, _ in {(key, part.table) for part in gathering.parts for key in part.keys})
+    partial = [
+        column.name for column in log.layout.columns if 0 < holding[name_key(column.name)] < len(files)
+    ]
+    if partial:
+        notes.append(f"Joined the files on machine and time, since only some have {listed(partial, 5)}.")
+    for place, column in enumerate(log.layout.columns):
+        tally, name = gathering.tallies.get(name_key(column.name)), quoted(column.name)
+        if column.categories is None and tally and (words := tally.real_words(log.layout)):
+            examples = listed([word for word, _ in words.most_common(3)])
+            notes.append(f"Read {_counted(words.total(), 'word')} in {name} as missing: {examples}.")
+        if column.categories and (new := np.count_nonzero(log.events.values[:, place] == UNSEEN_CATEGORY)):
+            notes.append(f"Found {_counted(int(new), 'value')} of {name} that training never saw.")
+    return notes
