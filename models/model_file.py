@@ -1,7 +1,6 @@
 """The model and its file: versioned JSON, validated when it is read."""
 
 import hashlib
-from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -72,7 +71,7 @@ class Model(Record):
     forecasts: Forecasts | None = None
     summary: Summary = Summary()
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         """Equal for two models when a state that one has tracked means the same to the other."""
         shaping: dict[str, bool | set[str]] = {

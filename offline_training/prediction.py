@@ -16,6 +16,7 @@ from modewatch.models.model_file import Model
 from modewatch.models.records import Floats, Ints
 from modewatch.models.tracking.outlook import Outlook
 from modewatch.models.tracking.tracker import Change, Tracker
+from modewatch.offline_training.hindsight import look_back
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.logs.reading import match_kinds
 from modewatch.offline_training.logs.writing import Labels, TableColumn, Times
@@ -31,6 +32,7 @@ class PredictionOptions:
 
     last: bool = False
     changes: bool = False
+    hindsight: bool = False
     horizon: float | None = None
     kind: str | None = None
     target_mode: str | None = None
@@ -38,8 +40,11 @@ class PredictionOptions:
     def __post_init__(self) -> None:
         if self.kind and self.target_mode:
             raise InputError("--kind and --target-mode ask for different forecasts. Give one of them.")
-        if self.changes and (self.last or self.horizon or self.kind or self.target_mode):
-            raise InputError("--changes writes no estimates, so it goes with no option that shapes them.")
+        shaping = self.last or self.horizon or self.kind or self.target_mode
+        if sum(map(bool, (self.changes, self.hindsight, shaping))) > 1:
+            raise InputError(
+                "--changes and --hindsight each write a table of their own. Give no other option."
+            )
         if self.horizon is not None and not 0 < self.horizon < np.inf:
             raise InputError(f"--horizon cannot be {self.horizon}: give a length of time above 0.")
 
@@ -57,6 +62,9 @@ class _Part(NamedTuple):
 
 
 def predict(model: Model, log: Log, options: PredictionOptions) -> Prediction:
+    notes = list(log.notes[1:])
+    if options.hindsight:
+        return Prediction(look_back(model, log), notes)
     forecast = _forecasting(model, options)
     names = _FORECAST_COLUMNS + (_HORIZON_COLUMNS if options.horizon else ())
 
@@ -88,7 +96,8 @@ def predict(model: Model, log: Log, options: PredictionOptions) -> Prediction:
 
     parts = in_parallel(run, _split(log.events))
     refused = sum(part.wrong_clocks for part in parts)
-    notes = [f"{refused} rows were left out: their times are from a wrong clock."] if refused else []
+    if refused:
+        notes.append(f"{refused} rows were left out: their times are from a wrong clock.")
     if options.changes:
         return Prediction(_changes_table(model, log, [c for part in parts for c in part.changes]), notes)
     machine, time, mode, probability, *figures = np.hstack(

@@ -19,6 +19,9 @@ def add_options(parser: ArgumentParser) -> None:
         "--last", action="store_true", help="only each machine as it is at the end of the log"
     )
     parser.add_argument("--changes", action="store_true", help="the confirmed mode changes instead")
+    parser.add_argument(
+        "--hindsight", action="store_true", help="the most probable modes, given the whole log"
+    )
     parser.add_argument("--horizon", metavar="H", help="add the risk within this time, such as 125 or 2d")
     parser.add_argument(
         "--kind", metavar="KIND", help="forecast this kind of maintenance (default: any unplanned)"
@@ -39,6 +42,7 @@ def run(options: Namespace) -> None:
     settings = PredictionOptions(
         last=options.last,
         changes=options.changes,
+        hindsight=options.hindsight,
         horizon=length_of_time("--horizon", options.horizon, model.layout.timestamps),
         kind=options.kind,
         target_mode=options.target_mode,
@@ -46,5 +50,5 @@ def run(options: Namespace) -> None:
     log = read_log(options.logs, respelled(model.layout, options), events=options.events)
     table, notes = predict(model, log, settings)
     write_table(options.output, table)
-    for note in (*log.notes[1:], *notes):
+    for note in notes:
         print(note, file=sys.stderr)

@@ -18,7 +18,7 @@ def account(model: Model) -> str:
         f"{model.hmm.modes} modes, with {model.hmm.parameters} parameters:",
     ]
     for number, (mode, profile) in enumerate(zip(model.modes, summary.modes, strict=False), 1):
-        described = "" if mode.description == mode.name else f" ({mode.description})"
+        described = "" if mode.name.startswith(mode.description) else f" ({mode.description})"
         lines += [
             f"{number:3}. {mode.name}{described}",
             f"     severity {mode.severity}; {profile.share:.0%} of the time; "
@@ -39,10 +39,10 @@ def _forecasts(model: Model, forecasts: Forecasts) -> list[str]:
     for target, validation in zip(forecasts.targets, model.summary.validation, strict=False):
         shares = sorted(target.whole.shares.items(), key=lambda item: -item[1])
         scores = ", ".join(f"{name} {score:.3f}" for name, score in validation.scores.items())
+        blend = " + ".join(f"{share:.0%} {name}" for name, share in shares)
+        events = f"{validation.events} events" + (", which is few" if validation.events < _FEW_EVENTS else "")
         lines += [
-            f"  {validation.kind or 'next maintenance'}: {' + '.join(f'{share:.0%} {name}' for name, share in shares)}, "
-            f"learned from {validation.events} events"
-            + (", which is few" if validation.events < _FEW_EVENTS else ""),
+            f"  {validation.kind or 'next maintenance'}: {blend}, learned from {events}",
             f"     {scores}",
         ]
         if target.reach:

@@ -4,26 +4,34 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from modewatch.models.layout import Layout
-from modewatch.models.model_file import Horizons, Severity
+from modewatch.models.forecast.forecaster import Forecaster
+from modewatch.models.model_file import Horizons, Model, Severity
 from modewatch.models.records import Floats, Ints
-from modewatch.models.sensors import Sensor
-from modewatch.models.summary import SensorProfile
-from modewatch.offline_training.forecasting.passages import Passages
+from modewatch.models.summary import ModeProfile, PassageCurve, SensorProfile
+from modewatch.offline_training.assembly.preparing import Prepared
+from modewatch.offline_training.assembly.wording import rounded
+from modewatch.offline_training.forecasting.course import Course
+from modewatch.offline_training.forecasting.examples import Examples
 from modewatch.offline_training.forecasting.scores import kaplan_meier
+from modewatch.offline_training.forecasting.validation.blending import passage_curve
+
+_WARNING_SHARE, _CRITICAL_SHARE = 0.15, 0.05
+"""The default horizons, as shares of a typical life."""
+_MOST_COMPARED = 5000
+_MOST_PROFILED = 200_000
 
 
-def profile_sensors(
-    layout: Layout, sensors: Sequence[Sensor], readings: Floats, encoded: Floats, weights: Floats
-) -> tuple[SensorProfile, ...]:
-    texts = {index for index, column in enumerate(layout.columns) if column.categories is not None}
-    profiles = []
-    for sensor, codes in zip(sensors, encoded.T, strict=True):
+def profile_sensors(data: Prepared, weights: Floats) -> tuple[SensorProfile, ...]:
+    texts = {index for index, column in enumerate(data.layout.columns) if column.categories is not None}
+    rows = np.flatnonzero(data.stretches.read)
+    rows = rows[:: 1 + len(rows) // _MOST_PROFILED]
+    weights, profiles = weights[rows], []
+    for sensor, codes in zip(data.sensors, data.encoded[rows].T, strict=True):
         seen = ~np.isnan(codes)
         total, mean, spread = float(weights[seen].sum()), None, None
         shares = weights[seen] / max(total, 1e-300)
         if total > 1e-6 and sensor.channel not in texts:
-            values = readings[seen, sensor.channel].clip(-1e150, 1e150)
+            values = data.stretches.readings[rows[seen], sensor.channel].clip(-1e150, 1e150)
             mean = float(shares @ values)
             spread = float(np.sqrt(shares @ (values - mean) ** 2))
         levels = tuple(float(shares[codes[seen] == level].sum()) for level in range(sensor.levels))
@@ -32,25 +40,53 @@ def profile_sensors(
     return tuple(profiles)
 
 
-def mean_stays(path: Ints, offsets: Ints, modes: int) -> Floats:
-    """(K,) the mean number of steps in a visit to each mode."""
+def profile_modes(
+    data: Prepared, occupancy: Floats, curves: Sequence[PassageCurve | None]
+) -> tuple[ModeProfile, ...]:
+    path, modes = occupancy.argmax(axis=1), occupancy.shape[1]
     enters = np.diff(path, prepend=-1) != 0
-    enters[offsets[:-1]] = True
-    return np.bincount(path, minlength=modes) / np.maximum(np.bincount(path[enters], minlength=modes), 1)
+    enters[data.stretches.offsets[:-1]] = True
+    stays = np.bincount(path, minlength=modes) / np.maximum(np.bincount(path[enters], minlength=modes), 1)
+    return tuple(
+        ModeProfile(share=weights.mean(), stay=stay, sensors=profile_sensors(data, weights), passage=curve)
+        for weights, stay, curve in zip(occupancy.T, stays * data.clock.step, curves, strict=True)
+    )
 
 
-def severities(path: Ints, passages: Passages, horizons: Horizons, modes: int) -> list[Severity]:
-    """A mode is bad when maintenance within the warning horizon is likely in it, or far likelier than usual."""
+def horizons(course: Course) -> Horizons:
+    warning, critical = (
+        rounded(max(share * course.typical_passage, least * course.tick), course.layout)
+        for share, least in ((_WARNING_SHARE, 2), (_CRITICAL_SHARE, 1))
+    )
+    return Horizons(warning=warning, critical=critical)
+
+
+def severities(course: Course, horizons: Horizons) -> list[Severity]:
+    """A mode is bad when it makes maintenance within the warning horizon likely, or far likelier."""
+    passages = course.passages(course.rows, course.headline)
 
     def risk(rows: Ints | slice) -> float:
         return 1 - float(kaplan_meier(*passages.take(rows), np.array([horizons.warning]))[0])
 
     usual = max(risk(slice(None)), 1e-12)
     grades: list[Severity] = []
-    for mode in range(modes):
-        own = risk(np.flatnonzero(path == mode))
+    for mode in range(course.model.hmm.modes):
+        own = risk(np.flatnonzero(course.spells.modes == mode))
         if own >= min(max(0.75, 1.5 * usual), 15 * usual):
             grades.append("critical")
         else:
             grades.append("warning" if own >= min(max(0.4, 1.5 * usual), 4 * usual) else "ok")
     return grades
+
+
+def passage_curves(model: Model, course: Course, examples: Examples) -> list[PassageCurve | None]:
+    forecaster, mode = Forecaster(model), examples.outlook.mode
+    curves: list[PassageCurve | None] = []
+    for index in range(model.hmm.modes):
+        rows = np.flatnonzero(examples.natural & (mode == index))
+        rows = rows[:: 1 + len(rows) // _MOST_COMPARED]
+        passages = course.passages(examples.row[rows], course.headline)
+        curves.append(
+            passage_curve(passages, *forecaster.survival(examples.outlook.take(rows))) if len(rows) else None
+        )
+    return curves

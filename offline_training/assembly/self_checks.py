@@ -8,6 +8,7 @@ from modewatch.models.hmm.inference import forward
 from modewatch.models.hmm.model import Hmm
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats, Ints
+from modewatch.models.tracking.clock import Clock
 from modewatch.models.tracking.tracker import Tracker
 from modewatch.models.tracking.watching import Surprise
 
@@ -37,16 +38,14 @@ def fit_surprise(hmm: Hmm, encoded: Floats, offsets: Ints, seed: int) -> Surpris
     return Surprise(costs=costs, allowance=float(np.quantile(excess, _USUAL)) + 1e-6)
 
 
-def gaps_advance(model: Model, events: Events, columns: Ints) -> bool:
-    """Which reading of gaps better predicts the readings after them. Fitting saw none across a long gap."""
+def judge_gaps(model: Model, events: Events, columns: Ints) -> Clock:
+    """The clock that better predicts the readings after gaps. Fitting saw none across a long gap."""
     events = events.take(slice(_MOST_EVENTS))
     if not (np.diff(events.time)[np.diff(events.machine) == 0] > 1.75 * model.clock.step).any():
-        return True
+        return model.clock
 
-    def score(advance: bool) -> float:
-        tracker = Tracker(
-            model.model_copy(update={"clock": model.clock.model_copy(update={"gaps_advance": advance})})
-        )
+    def score(clock: Clock) -> float:
+        tracker = Tracker(model.model_copy(update={"clock": clock}))
         return sum(float(tracked.log_likelihood.sum()) for _, tracked in tracker.follow(events, columns))
 
-    return score(True) >= score(False)
+    return max((model.clock.model_copy(update={"gaps_advance": way}) for way in (True, False)), key=score)

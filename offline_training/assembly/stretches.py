@@ -11,8 +11,7 @@ from modewatch.models.tracking.clock import Clock
 from modewatch.models.tracking.steps import Stepper, Steps
 from modewatch.offline_training.forecasting.spells import Spells
 
-MOST_NUMBERS = 20_000_000
-"""A larger log is sampled in blocks. Its forecasters still follow all of it."""
+_MOST_NUMBERS = 20_000_000
 _BLOCKS = 24
 _LONGEST_FILLED_GAP = 4
 """In steps. A shorter gap is filled with empty steps, and a longer one ends a run."""
@@ -42,8 +41,11 @@ class Stretches(NamedTuple):
         return Spells(modes, self.offsets, self.opened_by, self.new, self.closed_by)
 
 
-def make_stretches(layout: Layout, clock: Clock, events: Events, born: Floats, seed: int) -> Stretches:
-    rows = _sample(len(events.time), MOST_NUMBERS // max(len(layout.columns), 20), seed)
+def make_stretches(
+    layout: Layout, clock: Clock, events: Events, born: Floats, rows: Ints | None = None
+) -> Stretches:
+    """From all the events, or from these rows of them."""
+    rows = np.arange(len(events.time)) if rows is None else rows
     sample = events if len(rows) == len(events.time) else events.take(rows)
     apart = (np.diff(rows, prepend=-2) > 1) | (np.diff(sample.machine, prepend=-1) != 0)
     sample = sample._replace(machine=np.cumsum(apart) - 1)
@@ -86,7 +88,9 @@ def make_stretches(layout: Layout, clock: Clock, events: Events, born: Floats, s
     )
 
 
-def _sample(count: int, most: int, seed: int) -> Ints:
+def sample_rows(events: Events, seed: int) -> Ints:
+    """All the rows, or of a large log a few long blocks. Its forecasters still follow all of it."""
+    count, most = len(events.time), _MOST_NUMBERS // max(events.values.shape[1], 20)
     if count <= most:
         return np.arange(count)
     length, spacing = most // _BLOCKS, count // _BLOCKS

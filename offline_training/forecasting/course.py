@@ -20,7 +20,7 @@ from modewatch.offline_training.forecasting.passages import Passages, find_passa
 from modewatch.offline_training.forecasting.spells import Spells
 from modewatch.offline_training.forecasting.validation.folds import Fold, make_folds
 
-Choice: TypeAlias = Literal["auto"] | Method
+Choice: TypeAlias = Literal["auto", Method]
 _TABLE_LENGTH = 16
 """The tables reach this many times the longest history, where even a slow tail has died away."""
 _TICKS_PER_INTERVAL = 50
@@ -35,6 +35,10 @@ class Aim(NamedTuple):
     censors: tuple[int, ...]
     clock: tuple[int, ...]
     """The kinds that set its age to zero."""
+
+    @property
+    def title(self) -> str:
+        return self.name or "the next maintenance"
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def fit_forecasts(course: Course, aims: Mapping[int | None, Aim], progress: Call
     targets: dict[int | None, Target] = {}
     fits: list[Fitted] = []
     for key, aim in aims.items():
-        progress(f"Trying forecasters for {aim.name or 'the next maintenance'} on {course.folding}")
+        progress(f"Trying forecasters for {aim.title} on {course.folding}")
         fit = headline if key is None else TargetFit(course, aim, examples, signals)
         targets[key], fitted = fit.fit(phases)
         fits.append(fitted)
@@ -67,7 +67,7 @@ def fit_forecasts(course: Course, aims: Mapping[int | None, Aim], progress: Call
         kinds={kind: target for kind, target in targets.items() if kind is not None},
     )
     notes = [
-        f"The sensors add nothing to the times since maintenance in forecasting {aim.name or 'the next maintenance'}, "
+        f"The sensors add nothing to the times since maintenance in forecasting {aim.title}, "
         "so that forecast uses those times alone."
         for aim, fitted in zip(aims.values(), fits, strict=True)
         if not fitted.sensors_help

@@ -39,7 +39,7 @@ class Lives(NamedTuple):
 
 
 class Histories(NamedTuple):
-    """The events of a sorted log that bound lives: each machine's first reading, its marks and its last event."""
+    """The events of a sorted log that bound lives: each machine's first reading, marks and last event."""
 
     machine: Ints
     time: Floats
@@ -131,7 +131,7 @@ def _wear_likelihood(lives: Lives, tick: float) -> float:
 
 
 def fit_age_law(lives: Lives, clock: Sequence[int], tick: float) -> AgeLaw:
-    """Kaplan-Meier with late entry, its hazard pooled between neighbouring events so that no age is ruled out."""
+    """Kaplan-Meier with late entry. Hazards are pooled between events, so that no age is ruled out."""
     length = np.round((lives.stop - lives.start) / tick)
     flat = (lives.ended.sum() + _PRIOR_EVENTS) / (length.sum() + 1)
     known = lives.age >= 0

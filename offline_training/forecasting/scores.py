@@ -19,7 +19,7 @@ def kaplan_meier(durations: Floats, observed: Flags, times: Floats) -> Floats:
 
 
 def outcomes(passages: Passages, grid: Floats, tick: float) -> Ints:
-    """Each passage as a row of `outcome_likelihoods`: the grid cell it ended in, or the point it outlasted."""
+    """Each passage's row of `outcome_likelihoods`: the cell it ended in, or the point it outlasted."""
     ticks = np.minimum(np.round(passages.remaining / tick), grid[-1])
     outlasted = np.searchsorted(grid, ticks, side="right") - 1
     outcome: Ints = np.where(passages.observed, np.searchsorted(grid, ticks), len(grid) + outlasted)

@@ -1,4 +1,4 @@
-"""What the `trend` network sees: a linear map of the times and running means, later folded into its weights."""
+"""What the `trend` network sees: a linear map of the times and means, later folded into its weights."""
 
 from typing import NamedTuple
 

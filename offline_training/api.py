@@ -1,0 +1,92 @@
+"""The commands as functions for notebooks. Logs are files, folders or data frames."""
+
+from dataclasses import fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+from warnings import warn
+
+import polars as pl
+
+from modewatch.models import model_file
+from modewatch.models.errors import InputError
+from modewatch.models.model_file import Model
+from modewatch.offline_training import prediction, training
+from modewatch.offline_training.assembly.account import account as describe
+from modewatch.offline_training.assembly.editing import edited as edit
+from modewatch.offline_training.evaluation import backtest
+from modewatch.offline_training.evaluation.results import Evaluation
+from modewatch.offline_training.logs.log import Log
+from modewatch.offline_training.logs.options import LogOptions, Source
+from modewatch.offline_training.logs.reading import read_log, read_training_log
+from modewatch.offline_training.logs.writing import to_frame
+from modewatch.offline_training.simulator.printers import simulate_printers
+
+__all__ = [
+    "InputError",
+    "Model",
+    "describe",
+    "edit",
+    "evaluate",
+    "load",
+    "predict",
+    "save",
+    "simulate",
+    "train",
+]
+
+
+def simulate(**options: Any) -> pl.DataFrame:
+    """A simulated printer log, with the options of `modewatch simulate`."""
+    return to_frame(simulate_printers(**options))
+
+
+def train(*logs: Source, **options: Any) -> Model:
+    """Learn a model, with the options of `modewatch train`; `earlier` takes a model, as --from does."""
+    reading, fitting = (
+        {field.name for field in fields(kind)} for kind in (LogOptions, training.TrainingOptions)
+    )
+    if unknown := options.keys() - reading - fitting:
+        raise InputError(
+            f"train has no option {min(unknown)!r}. It has {', '.join(sorted(reading | fitting))}."
+        )
+    settings = training.TrainingOptions(**{name: options[name] for name in options.keys() & fitting})
+    log = read_training_log(logs, LogOptions(**{name: options[name] for name in options.keys() & reading}))
+    return training.train(log, settings)
+
+
+def predict(model: Model, *logs: Source, events: Any = (), **options: Any) -> pl.DataFrame:
+    """The table of `modewatch predict`, with its options."""
+    table, notes = prediction.predict(
+        model, _read(model, logs, events), prediction.PredictionOptions(**options)
+    )
+    for note in notes:
+        warn(note, stacklevel=2)
+    return to_frame(table)
+
+
+def evaluate(
+    model: Model,
+    *logs: Source,
+    events: Any = (),
+    horizon: float | None = None,
+    run_to_failure: bool = False,
+    modes_only: bool = False,
+) -> Evaluation:
+    """The backtest of `modewatch evaluate`."""
+    log = _read(model, logs, events, run_to_failure)
+    return backtest.evaluate(model, log, horizon=horizon, starts_new=run_to_failure, modes_only=modes_only)
+
+
+def load(path: str | PathLike[str]) -> Model:
+    return model_file.load_model(Path(path))
+
+
+def save(model: Model, path: str | PathLike[str]) -> None:
+    model_file.save_model(model, Path(path))
+
+
+def _read(model: Model, logs: tuple[Source, ...], events: Any, ends_in_failure: bool = False) -> Log:
+    return read_log(
+        logs, model.layout, events=LogOptions(events=events).events, ends_in_failure=ends_in_failure
+    )

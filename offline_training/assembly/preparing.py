@@ -1,0 +1,110 @@
+"""A log made ready to learn from: timed, gathered into steps, and without the columns that are of no use."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from modewatch.models.errors import InputError
+from modewatch.models.events import Events
+from modewatch.models.layout import Layout
+from modewatch.models.records import Floats, Ints
+from modewatch.models.sensors import Encoder, Sensor
+from modewatch.models.tracking.clock import Clock
+from modewatch.offline_training.assembly import timing
+from modewatch.offline_training.assembly.kinds import Plan, plan_forecasts
+from modewatch.offline_training.assembly.stretches import Stretches, make_stretches, sample_rows
+from modewatch.offline_training.forecasting.lives import Histories
+from modewatch.offline_training.forecasting.passages import find_passages, time_since
+from modewatch.offline_training.logs.log import Log
+from modewatch.offline_training.logs.reading import match_columns, match_kinds
+from modewatch.offline_training.sensors.screening import Screened, screen
+
+FEWEST_STEPS = 10
+
+
+class Prepared(NamedTuple):
+    events: Events
+    """With all of the log's columns, since a copy without some could double the memory."""
+    columns: Ints
+    """The columns of `events` that remain, which the layout, clock, sensors and stretches speak of."""
+    layout: Layout
+    clock: Clock
+    sensors: tuple[Sensor, ...]
+    stretches: Stretches
+    encoded: Floats
+    """(N, sensors) the stretches as the modes see them."""
+    histories: Histories
+    plan: Plan
+    ignored: dict[str, str]
+    notes: tuple[str, ...]
+
+
+def prepare(
+    log: Log, step: float | None, planned: Sequence[str], keep: Sequence[str], modes_only: bool, seed: int
+) -> Prepared:
+    layout, clock = log.layout, timing.make_clock(log, step)
+    events, first_readings = timing.admitted(log, clock)
+    born = timing.births(log, clock, events, first_readings)
+    histories = Histories.of(events, first_readings, born)
+    plan = (
+        Plan((), {}, [])
+        if modes_only
+        else plan_forecasts(layout, histories, match_kinds(layout, planned), clock.step)
+    )
+    stretches = make_stretches(layout, clock, events, born, sample_rows(events, seed))
+    if (steps := int(stretches.read.sum())) < FEWEST_STEPS:
+        raise InputError(
+            f"the log has {steps} steps of readings, and training needs {FEWEST_STEPS}. "
+            "Give a longer log or a shorter --step."
+        )
+    screened = _screen(layout, clock, events, born, stretches, match_columns(layout, keep))
+    notes = [*log.notes, *screened.notes, *plan.notes]
+    if refused := len(log.events.time) - len(events.time):
+        notes.append(f"{refused} rows were left out: their times are from a wrong clock.")
+    if (sampled := len(stretches.events.time)) < len(events.time):
+        notes.append(f"The modes were learned from {sampled:,} rows, in blocks from all over the log.")
+
+    columns = [index for index, column in enumerate(layout.columns) if column.name not in screened.ignored]
+    counters = [index for index, column in enumerate(clock.counters) if column in columns]
+    channels = columns + [len(layout.columns) + index for index in counters]
+    sensors = tuple(s.model_copy(update={"channel": channels.index(s.channel)}) for s in screened.sensors)
+    stretches = stretches._replace(readings=stretches.readings.take(channels, axis=1))
+    return Prepared(
+        events=events,
+        columns=np.array(columns),
+        layout=layout.changed(columns=tuple(layout.columns[index] for index in columns)),
+        clock=clock.model_copy(
+            update={"counters": tuple(columns.index(clock.counters[i]) for i in counters)}
+        ),
+        sensors=sensors,
+        stretches=stretches,
+        encoded=Encoder(sensors).encode(stretches.readings),
+        histories=histories,
+        plan=plan,
+        ignored=screened.ignored,
+        notes=tuple(notes),
+    )
+
+
+def _screen(
+    layout: Layout, clock: Clock, events: Events, born: Floats, stretches: Stretches, keep: Collection[str]
+) -> Screened:
+    read = stretches.read
+    rows, machine, time = stretches.row[read], stretches.machine[read], stretches.time[read]
+    every = tuple(range(len(layout.kinds)))
+    remaining, ages = [], []
+    for kinds in dict.fromkeys([every, *((kind,) for kind in every)]):
+        passages = find_passages(layout, events, rows, kinds)
+        remaining.append(np.where(passages.observed, passages.remaining, np.nan))
+        ages.append(np.fmin(time_since(events, rows, kinds), time - born[machine]))
+    readings = stretches.readings if read.all() else stretches.readings[read]
+    screened = screen(
+        layout, clock.counters, readings, machine, np.array(remaining).T, np.array(ages).T, keep, time=time
+    )
+    if not screened.sensors:
+        reasons = "".join(f" {name}: {reason}." for name, reason in screened.ignored.items())
+        raise InputError(
+            f"no column is a sensor that modes could be learned from.{reasons} Name one with --keep."
+        )
+    return screened

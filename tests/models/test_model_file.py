@@ -1,0 +1,83 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from modewatch.models.errors import InputError
+from modewatch.models.forecast.forecaster import Forecaster
+from modewatch.models.model_file import load_model, save_model
+from modewatch.models.tracking.tracker import Tracker
+from modewatch.offline_training import api
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("models") / "model.json"
+
+
+def test_a_saved_model_gives_the_very_same_estimates(printers, path):
+    save_model(printers.model, path)
+    assert api.predict(load_model(path), printers.frame).equals(api.predict(printers.model, printers.frame))
+    assert load_model(path).fingerprint == printers.model.fingerprint
+
+
+def test_a_model_saved_by_a_windows_editor_opens(printers, path):
+    path.write_text(printers.model.model_dump_json(indent=2), encoding="utf-8-sig", newline="\r\n")
+    assert load_model(path).fingerprint == printers.model.fingerprint
+
+
+def test_editing_keeps_the_fingerprint_and_a_new_step_changes_it(printers):
+    model = printers.model
+    assert api.edit(model, names={"1": "calm"}, warning=1e6).fingerprint == model.fingerprint
+    assert (
+        model.model_copy(update={"clock": model.clock.model_copy(update={"step": 7.0})}).fingerprint
+        != model.fingerprint
+    )
+
+
+def test_a_newer_format_asks_for_an_upgrade(path):
+    path.write_text('{"format_version": 2, "novelty": true}')
+    with pytest.raises(InputError, match="Upgrade modewatch"):
+        load_model(path)
+
+
+@given(data=st.one_of(st.binary(), st.sampled_from([b"[" * 100_000, b'{"format_version": 1}', b"null"])))
+def test_arbitrary_bytes_are_refused_by_name(path, data):
+    path.write_bytes(data)
+    with pytest.raises(InputError, match=r"model\.json"):
+        load_model(path)
+
+
+@settings(max_examples=400)
+@given(
+    seed=st.integers(0, 2**32),
+    value=st.sampled_from([None, -1, 0, 1, 99, 0.5, 1e308, 2**70, "x", [], [[]], {}, ...]),
+)
+def test_a_model_with_one_field_damaged_is_refused_or_still_runs(printers, path, seed, value):
+    random = np.random.default_rng(seed)
+    tree = holder = json.loads(printers.model.model_dump_json(exclude={"summary"}))
+    while True:
+        keys = list(holder) if isinstance(holder, dict) else range(len(holder))
+        key = "forecasts" if holder is tree and random.random() < 0.4 else keys[random.integers(len(keys))]
+        if not (isinstance(holder[key], dict | list) and holder[key]) or random.random() < 0.15:
+            break
+        holder = holder[key]
+    if value is ...:
+        del holder[key]
+    else:
+        holder[key] = value
+    path.write_text(json.dumps(tree))
+    try:
+        model = load_model(path)
+    except InputError as error:
+        assert "model.json" in str(error)
+        return
+    history = printers.log.events.take(np.arange(100))
+    history = history._replace(values=history.values.take(range(len(model.layout.columns)), axis=1))
+    outlook = Tracker(model).advance(history, outlook=True).outlook
+    assert len(outlook.time)
+    if model.forecasts:
+        forecaster = Forecaster(model)
+        assert len(forecaster.forecasts(outlook, [None, *forecaster.kinds])[0].mean) == len(outlook.time)
