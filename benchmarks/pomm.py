@@ -14,7 +14,7 @@ LAW_LENGTH = 200
 
 
 def two_humped():
-    """From letter 0 to letter 1 through letter 2, by a route of 2 states or one of 7. Each state may repeat."""
+    """From letter 0 to letter 1 through letter 2, by a route of 2 states or of 7. Each may repeat."""
     transition = np.zeros((11, 11))
     transition[0, [2, 4]] = 0.5
     transition[1, [0, 1]] = 0.7, 0.3
@@ -42,9 +42,8 @@ def main():
         learned = pomm_struct(sequences, seed=seed).models[-1]
         took = time.process_time() - began
         chain, ours = divergence(markov_chain(sequences), truth), divergence(learned, truth)
-        print(
-            f"| {seed} | {len(learned.letters)} | {chain:.4f} | {ours:.5f} | {ours / chain:.3f} | {took:.1f} |"
-        )
+        figures = f"{chain:.4f} | {ours:.5f} | {ours / chain:.3f} | {took:.1f}"
+        print(f"| {seed} | {len(learned.letters)} | {figures} |")
 
 
 if __name__ == "__main__":

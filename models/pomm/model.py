@@ -53,7 +53,7 @@ class Pomm(Record):
         return inside / float(inside.sum())
 
     def passage_law(self, source: int, target: int, length: int) -> Floats:
-        """(length + 1,) P(T = 1), ..., P(T = length), P(T > length), for T from `source` to the next `target`."""
+        """(length + 1,) P(T = 1), ..., P(T = length), P(T > length), from `source` to the next `target`."""
         arrives = np.equal(self.letters, target)
         table = PassageTable(self.transition * ~arrives, self.transition @ arrives, length)
         return table.law(self.entry(source))
@@ -65,4 +65,5 @@ class Pomm(Record):
         states = np.full((length + 1, sequences), len(self.letters))
         for step, draw in enumerate(draws):
             states[step + 1] = (thresholds[states[step]] <= draw).sum(axis=1)
-        return np.array(self.letters, dtype=np.int64)[states[1:].T]
+        letters: Ints = np.array(self.letters)[states[1:].T]
+        return letters

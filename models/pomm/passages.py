@@ -43,7 +43,7 @@ def observe_passages(sequences: Iterable[Ints], source: int, target: int) -> Pas
 
 
 def jensen_shannon(first: Floats, second: Floats) -> float:
-    """H((first + second) / 2) - H(first) / 2 - H(second) / 2 in bits: 0 for equal laws, 1 for disjoint ones."""
+    """H((first + second) / 2) - H(first) / 2 - H(second) / 2 in bits: 0 if equal, 1 if disjoint."""
     return max(_entropy((first + second) / 2) - (_entropy(first) + _entropy(second)) / 2, 0.0)
 
 

@@ -1,4 +1,4 @@
-"""The `phases` forecaster's chain: a POMM whose letters are the modes, fitted to their passages to maintenance."""
+"""The `phases` forecaster's chain: a POMM over the modes, fitted to their passages to maintenance."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -53,7 +53,7 @@ class _Task(NamedTuple):
 
 
 def fit_phases(chain: Chain, spells: Spells, *, seed: int, start_from: Chain | None = None) -> Chain:
-    """Split the modes of a plain chain into blocks of phases. `start_from` keeps that structure and refits it."""
+    """Split the modes of a plain chain into blocks of phases. `start_from` is refitted, with no search."""
     if not spells.closed_by[np.diff(spells.offsets) > 0].any():
         return start_from or chain
     random = np.random.default_rng(seed)
@@ -89,7 +89,7 @@ class _Trainer:
 def _choose_structure(
     histories: Histories, task: _Task, seconds: float, random: np.random.Generator
 ) -> Draft:
-    """Try ladders, then POMMStruct's additions to the best one with room, and judge on held-out histories."""
+    """Try ladders, then add states to the best one with room, and judge all on held-out histories."""
     held = histories.numbers % _HOLD_OUT_EVERY == 1
     taught = histories.take(~held)
     trainer = _Trainer(taught, task)

@@ -49,7 +49,7 @@ def _probe_blocks(
 def add_state(
     draft: Draft, state: int, random: np.random.Generator, *, in_series: bool
 ) -> tuple[Draft, Flags]:
-    """Add a twin of `state` to its block. Also returns the local moves: those into, within and out of the block.
+    """Add a twin of `state` to its block. Also returns the local moves: into, within and out of it.
 
     A twin in series follows the state, which narrows the law of the time spent there. One in parallel is an
     alternative to it, which can give that law another hump.

@@ -72,7 +72,7 @@ class Histories(NamedTuple):
 
 
 def pack(spells: Spells) -> Histories:
-    """Join each machine's runs across its maintenance. A long history is cut at marks, so it can be sampled."""
+    """Join each machine's runs across its maintenance. Long histories are cut at marks, to be sampled."""
     kept = np.diff(spells.offsets) > 0
     firsts, ends = spells.offsets[:-1][kept], spells.offsets[1:][kept]
     opened_by, closed_by = spells.opened_by[kept], spells.closed_by[kept]

@@ -21,14 +21,14 @@ def ladder(histories: Histories, progress: Floats, prior: Prior, stages: int, si
     stage = np.minimum(progress * stages, stages - 1).astype(np.int64)
     cells = np.where(seen, histories.modes * stages + stage, 0)
     use = np.bincount(cells, histories.spans * seen, prior.modes * stages).reshape(prior.modes, stages)
-    letters, rungs, state_of = _keep_cells(use, size)
+    letters, rungs, state_of = _keep_cells(use.astype(np.float64), size)
     states = state_of[cells]
 
     moves, entries = prior.counts(letters)
     spans, layers = histories.spans, histories.layers
     inner = np.flatnonzero((layers >= 0) & seen)
     np.add.at(moves, (states[inner - 1], layers[inner], states[inner]), 1)
-    np.add.at(moves, (states[inner], 0, states[inner]), spans[inner] - 1)
+    np.add.at(moves, (states[inner], np.zeros_like(inner), states[inner]), spans[inner] - 1)
     np.add.at(entries, (layers[layers < 0], states[layers < 0]), 1)
     last = np.flatnonzero(~seen)
     np.add.at(moves, (states[last - 1], layers[last]), normalised(entries)[-1])
@@ -48,7 +48,7 @@ def life_used(histories: Histories, marked: Flags) -> Floats:
 
 
 def nearness(histories: Histories, marked: Flags) -> Floats:
-    """(T,) from 0 to 1 in stages that shorten towards the mark: a fault that comes at any age, with warning."""
+    """(T,) from 0 to 1 in stages that shorten towards the mark: a fault at any age, with warning."""
     _, remaining, life = _whole_lives(histories, marked)
     near: Floats = np.clip(1 - np.log1p(remaining * _FINEST / life) / np.log1p(_FINEST), 0, 1)
     return near

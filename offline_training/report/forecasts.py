@@ -1,0 +1,89 @@
+"""How each forecast fared on data that it was not fitted to, in plain words."""
+
+import math
+from typing import NamedTuple
+
+from modewatch.models.forecast.laws import Target
+from modewatch.models.model_file import Model
+from modewatch.models.summary import Validation
+from modewatch.offline_training.report.charts import Chart, calibration_chart, passage_chart
+from modewatch.offline_training.report.wording import percent
+
+_USES = {
+    "age": "the time since maintenance alone",
+    "chain": "the present mode",
+    "phases": "the modes, and how far the machine is through them",
+    "trend": "a learned function of age, modes and running means",
+    "blend": "the forecast in use",
+}
+_CLEAR_GAIN = 1.05
+_WELL_COVERED = (0.85, 0.95)
+
+
+class Score(NamedTuple):
+    name: str
+    uses: str
+    nats: float
+    gain: float
+    """How many times likelier than age alone it held what then happened, as a geometric mean."""
+    share: float
+
+
+class ForecastAccount(NamedTuple):
+    validation: Validation
+    ends: list[str]
+    scores: list[Score]
+    skill: str
+    coverage: str
+    reach: float | None
+    passage: Chart
+    calibration: Chart | None
+
+
+def describe_forecasts(model: Model) -> list[ForecastAccount]:
+    if not model.forecasts:
+        return []
+    pairs = zip(model.forecasts.targets, model.summary.validation, strict=True)
+    return [_describe(model, target, validation, model.forecasts.tick) for target, validation in pairs]
+
+
+def _describe(model: Model, target: Target, validation: Validation, tick: float) -> ForecastAccount:
+    shares: dict[str, float] = {str(method): share for method, share in target.whole.shares.items()}
+    baseline = validation.scores.get("age")
+    scores = [
+        Score(
+            name, _USES.get(name, ""), nats, math.exp(min((baseline or nats) - nats, 50)), shares.get(name, 0)
+        )
+        for name, nats in validation.scores.items()
+    ]
+    return ForecastAccount(
+        validation=validation,
+        ends=[model.kinds[kind].name for kind in target.ends],
+        scores=scores,
+        skill="".join(_skill(score.gain) for score in scores if score.name == "blend"),
+        coverage=_coverage(dict(validation.calibration)),
+        reach=target.reach and target.reach * tick,
+        passage=passage_chart(validation.passage, model.layout, 500),
+        calibration=calibration_chart(validation.calibration, 500) if validation.calibration else None,
+    )
+
+
+def _skill(gain: float) -> str:
+    if gain >= _CLEAR_GAIN:
+        return (
+            f"It beat the time since maintenance alone, rating the true outcome {gain:.2f} times as likely."
+        )
+    if gain <= 1 / _CLEAR_GAIN:
+        return f"It lost to the time since maintenance alone, rating the true outcome {gain:.2f} times as likely."
+    return "It did about as well as the time since maintenance alone."
+
+
+def _coverage(below: dict[float, float]) -> str:
+    if 0.05 not in below or 0.95 not in below:
+        return "Too few lives ended within the log to check its 90% intervals."
+    covered = below[0.95] - below[0.05]
+    least, most = _WELL_COVERED
+    verdict = (
+        ", so they are too narrow" if covered < least else ", so they are cautious" if covered > most else ""
+    )
+    return f"Its 90% intervals held the true time in {percent(covered)} of cases{verdict}."

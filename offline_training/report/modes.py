@@ -1,0 +1,111 @@
+"""What sets each mode apart, how long it lasts and how far it is from maintenance."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from modewatch.models.model_file import Mode, Model
+from modewatch.models.records import Floats
+from modewatch.models.sensors import Sensor
+from modewatch.models.summary import ModeProfile, PassageCurve, SensorProfile
+from modewatch.offline_training.assembly.wording import duration
+from modewatch.offline_training.pomm.phit import normalised
+from modewatch.offline_training.report.charts import Chart, passage_chart
+from modewatch.offline_training.report.networks import Drawing, Networks
+from modewatch.offline_training.report.wording import number, percent
+
+_NOTABLE = 0.3
+_MOST_TRAITS = 4
+
+
+class Contrast(NamedTuple):
+    """A sensor in one mode against the same sensor overall."""
+
+    typical: str
+    shift: float
+    """In overall standard deviations."""
+    tone: str
+    """high, low, or other for texts, which have no order."""
+    sensor: str
+    words: str
+
+
+class Portrait(NamedTuple):
+    mode: Mode
+    profile: ModeProfile
+    stay: str
+    leads_to: tuple[int, float] | None
+    """How a visit most often ends, as a column of `departures`, and how often."""
+    half_maintained: str
+    """The time within which maintenance followed half of the moments spent in this mode."""
+    contrasts: list[Contrast]
+    traits: list[Contrast]
+    only_linked: list[str]
+    only_unlinked: list[str]
+    network: Drawing | None
+    passage: Chart | None
+
+
+def departures(model: Model) -> Floats:
+    """(K, K + 1) how each mode's visits end: in each other mode, or last in maintenance.
+
+    Fitting leaves a trace of probability on moves that never happened. They count as zero here.
+    """
+    hazard = model.chain.hazard[:, None]
+    chances = np.hstack([(1 - hazard) * model.hmm.transition * (1 - np.eye(model.hmm.modes)), hazard])
+    steps = model.summary.rows * np.array([[profile.share] for profile in model.summary.modes])
+    return normalised(chances * (chances * steps >= 0.5))
+
+
+def portray_modes(model: Model, networks: Networks) -> list[Portrait]:
+    portraits, leaving = [], departures(model)
+    for index, (mode, profile) in enumerate(zip(model.modes, model.summary.modes, strict=True)):
+        contrasts = list(map(_contrast, model.sensors, profile.sensors, model.summary.sensors))
+        notable = [contrast for contrast in contrasts if abs(contrast.shift) >= _NOTABLE]
+        only_linked, only_unlinked = networks.peculiar(index)
+        portraits.append(
+            Portrait(
+                mode=mode,
+                profile=profile,
+                stay=_stay(model, profile),
+                leads_to=(int(leaving[index].argmax()), leaving[index].max())
+                if leaving[index].any()
+                else None,
+                half_maintained=_median(model, profile.passage) if profile.passage else "",
+                contrasts=contrasts,
+                traits=sorted(notable, key=lambda contrast: -abs(contrast.shift))[:_MOST_TRAITS],
+                only_linked=only_linked,
+                only_unlinked=only_unlinked,
+                network=networks.large(index) if networks.links else None,
+                passage=profile.passage and passage_chart(profile.passage, model.layout, 340),
+            )
+        )
+    return portraits
+
+
+def _stay(model: Model, profile: ModeProfile) -> str:
+    if model.layout.interval:
+        return f"{profile.stay / model.clock.step:.1f} intervals"
+    return duration(profile.stay, model.layout)
+
+
+def _median(model: Model, curve: PassageCurve) -> str:
+    if min(curve.observed) > 0.5:
+        return f"over {duration(curve.times[-1], model.layout)}"
+    return duration(float(np.interp(0.5, 1 - np.array(curve.observed), curve.times)), model.layout)
+
+
+def _contrast(sensor: Sensor, own: SensorProfile, overall: SensorProfile) -> Contrast:
+    if own.mean is not None and overall.mean is not None:
+        shift = (own.mean - overall.mean) / overall.spread if overall.spread else 0.0
+        typical, usual = number(own.mean, overall.spread), number(overall.mean, overall.spread)
+        tone = "high" if shift > 0 else "low"
+        return Contrast(typical, shift, tone, sensor.name, f"is {tone}: {typical} against {usual} overall")
+    if not any(own.shares):
+        return Contrast("not read", 0.0, "other", sensor.name, "")
+    level = int(np.argmax(np.subtract(own.shares, overall.shares)))
+    share, usual_share, label = own.shares[level], overall.shares[level], sensor.labels[level]
+    shift = (share - usual_share) / math.sqrt(max(usual_share * (1 - usual_share), 1e-4))
+    words = f"is “{label}” {percent(share)} of the time, against {percent(usual_share)} overall"
+    return Contrast(f"{label} {percent(share)}", shift, "other", sensor.name, words)

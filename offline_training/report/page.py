@@ -1,0 +1,74 @@
+"""Filling the report's template. Python works out words and geometry, and only the templates write markup."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, FunctionLoader, StrictUndefined
+
+from modewatch.models.errors import InputError
+from modewatch.models.files import replacing
+from modewatch.models.model_file import Model
+from modewatch.offline_training.assembly.wording import duration
+from modewatch.offline_training.report import wording
+from modewatch.offline_training.report.automaton import draw_automaton
+from modewatch.offline_training.report.charts import selection_chart
+from modewatch.offline_training.report.forecasts import describe_forecasts
+from modewatch.offline_training.report.modes import portray_modes
+from modewatch.offline_training.report.networks import Networks
+
+_FOLDERS = {"theme.css": "modewatch.models"}
+
+
+def write_report(model: Model, path: Path, title: str) -> None:
+    page = render_report(model, title)
+    with replacing(path) as scratch:
+        scratch.write_text(page, encoding="utf-8", errors="replace")
+
+
+def render_report(model: Model, title: str) -> str:
+    if not _has_summary(model):
+        raise InputError(
+            "the model's summary of its training is missing or damaged, and the report is made from it. "
+            "Make the model again with `modewatch train`."
+        )
+    environment = Environment(
+        loader=FunctionLoader(
+            lambda name: (files(_FOLDERS.get(name, __package__)) / name).read_text("utf-8")
+        ),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: f"{value:.5g}" if isinstance(value, float) else value,
+    )
+    environment.filters |= {
+        "percent": wording.percent,
+        "number": wording.number,
+        "initial": wording.initial,
+        "counted": wording.counted,
+        "duration": lambda length: duration(length, model.layout),
+        "moment": lambda time: wording.moment(time, model.layout),
+    }
+    networks = Networks(model)
+    return environment.get_template("report.html").render(
+        title=title,
+        model=model,
+        summary=model.summary,
+        networks=networks,
+        automaton=draw_automaton(model, networks),
+        modes=portray_modes(model, networks),
+        forecasts=describe_forecasts(model),
+        selection=selection_chart(model.summary.selection, model.hmm.modes),
+    )
+
+
+def _has_summary(model: Model) -> bool:
+    summary, levels = model.summary, [sensor.levels for sensor in model.sensors]
+    profiles = [summary.sensors, *(mode.sensors for mode in summary.modes)]
+    curves = [part.passage for parts in (summary.modes, summary.validation) for part in parts if part.passage]
+    return (
+        bool(summary.modes)
+        and all([len(sensor.shares) for sensor in sensors] == levels for sensors in profiles)
+        and all(len(c.times) == len(c.observed) == len(c.modelled) > 1 and c.times[-1] > 0 for c in curves)
+        and len(summary.validation) == len(model.forecasts.targets if model.forecasts else ())
+    )

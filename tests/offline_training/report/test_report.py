@@ -1,0 +1,163 @@
+import re
+
+import numpy as np
+import pytest
+
+from modewatch.cli.main import main
+from modewatch.models.model_file import load_model, save_model
+from modewatch.models.summary import Summary
+from modewatch.offline_training.report import wording
+from modewatch.offline_training.report.modes import departures
+from modewatch.offline_training.report.page import write_report
+
+# Pairs of texts in one drawing that cover each other, and texts that leave their drawing or their mode's box.
+MISPLACED_TEXTS = """() => [...document.querySelectorAll("svg[role=img]")].flatMap(svg => {
+  const texts = [...svg.querySelectorAll("text")].map(text => [text, text.getBoundingClientRect()]);
+  const upright = texts.filter(([text]) => Math.abs(text.getCTM().b) < 1e-6 && !text.closest(".lettered"));
+  const covered = upright.flatMap(([first, a], i) => upright.slice(i + 1).filter(([, b]) =>
+    Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1 && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 3
+  ).map(([second]) => `${first.textContent} covers ${second.textContent}`));
+  const outside = texts.filter(([text, a]) => {
+    const box = !text.matches(".chance") && text.closest(".state")?.querySelector("rect");
+    const b = (box || svg).getBoundingClientRect();
+    return a.left < b.left - 1 || a.right > b.right + 1 || a.top < b.top - 1 || a.bottom > b.bottom + 1;
+  }).map(([text]) => `${text.textContent} is cut off`);
+  return [...covered, ...outside];
+})"""
+SCROLLS_SIDEWAYS = "document.documentElement.scrollWidth > innerWidth"
+
+
+@pytest.fixture
+def show(open_page, tmp_path):
+    def shown(model, title="pumps", **window):
+        write_report(model, tmp_path / "report.html", title)
+        visit = open_page((tmp_path / "report.html").as_uri(), **window)
+        assert visit.errors == []
+        return visit.page
+
+    return shown
+
+
+@pytest.fixture(scope="module")
+def printers(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("printers")
+    log, model = str(folder / "log.csv"), folder / "model.json"
+    assert main(["simulate", "-o", log, "--printers", "6", "--days", "6"]) == 0
+    assert main(["train", log, "-o", str(model)]) == 0
+    return model
+
+
+def names(stem, count):
+    return [f"{stem} {number}" for number in range(count)]
+
+
+def test_the_command_reports_a_trained_model_in_full(printers, open_page, tmp_path):
+    assert main(["report", str(printers), "-o", str(tmp_path / "report.html")]) == 0
+    visit, model = open_page((tmp_path / "report.html").as_uri()), load_model(printers)
+    page, headline = visit.page, model.summary.validation[0]
+    assert visit.errors == []
+    assert page.locator("h1").inner_text() == "model.json"
+    assert f"{headline.events} events" in page.locator("#findings").inner_text()
+    assert f"{headline.scores['blend']:.3f}" in page.locator("#forecast-1 .total").inner_text()
+    assert page.locator("#forecast-1 circle").count() == len(headline.calibration)
+    assert page.locator("#selection circle").count() == len(model.summary.selection)
+    assert page.locator("#modes .chart").count() == model.hmm.modes
+    assert not re.search(r"\b(nan|None|inf)\b|[a-z]\.[A-Z]", page.locator("body").inner_text())
+    assert page.evaluate(MISPLACED_TEXTS) == []
+
+
+def test_intervals_that_miss_too_often_are_called_too_narrow(printers, show):
+    model = load_model(printers)
+    headline, *kinds = model.summary.validation
+    poor = {"calibration": ((0.05, 0.2), (0.95, 0.8)), "scores": {"age": 3.0, "blend": 3.0 + np.log(2)}}
+    summary = model.summary.model_copy(update={"validation": (headline.model_copy(update=poor), *kinds)})
+    findings = show(model.model_copy(update={"summary": summary})).locator("#findings").inner_text()
+    assert "60% of cases, so they are too narrow" in findings
+    assert "lost to the time since maintenance alone, rating the true outcome 0.50 times" in findings
+
+
+@pytest.mark.parametrize(("modes", "sensors"), [(1, 1), (2, 3), (2, 25), (5, 8), (12, 3), (12, 6), (12, 25)])
+@pytest.mark.parametrize("stem", ["valve", "Main bearing temperature, drive end"])
+def test_every_network_is_drawn_whole_and_legibly(make_model, show, modes, sensors, stem):
+    model = make_model(names(stem, modes), names(stem, sensors))
+    page = show(model)
+    assert page.locator(".state").count() == modes
+    for mode, network in zip(model.modes, model.hmm.networks, strict=True):
+        box = page.locator(f".state:has(> title:text-is('{mode.name}'))")
+        arcs = {f"{stem} {parent} → {stem} {child}" for parent, child in network.arcs}
+        assert set(box.locator(".link title").all_text_contents()) == arcs
+    assert page.evaluate(MISPLACED_TEXTS) == []
+    assert not page.evaluate(SCROLLS_SIDEWAYS)
+
+
+def test_arrows_carry_the_models_own_chances(make_model, show):
+    model = make_model(names("mode", 4), names("sensor", 3))
+    titles = show(model).locator(".automaton > .move title").all_text_contents()
+    arrows = [re.fullmatch(r"mode (\d) → mode (\d): (.*)%", title).groups() for title in titles]
+    assert {source for source, *_ in arrows} == set("0123")
+    for source, target, chance in arrows:
+        assert float(chance) == pytest.approx(100 * model.hmm.transition[int(source), int(target)], abs=0.5)
+
+
+def test_a_move_that_never_happened_is_not_where_a_mode_leads(make_model):
+    model = make_model(names("mode", 2), names("sensor", 2))
+    hmm = model.hmm.model_copy(update={"transition": np.array([[0.9, 0.1], [1e-6, 1 - 1e-6]])})
+    assert departures(model.model_copy(update={"hmm": hmm})).tolist() == [[0, 1, 0], [0, 0, 0]]
+
+
+def test_a_mode_is_told_apart_by_its_furthest_sensor_and_no_forecast_is_claimed(make_model, show):
+    page = show(make_model(["idle", "warm", "hot"], ["recipe", "heat", "flow"]))
+    assert page.locator("#mode-3 li").first.inner_text() == "heat is high: 12.0 against 10.0 overall."
+    assert "flow is" not in page.locator("#mode-3").inner_text()
+    assert "makes no forecast" in page.locator("#findings").inner_text()
+    assert page.locator(".chart").count() == 0
+
+
+def test_users_names_stay_text(make_model, show):
+    odd = ["</title><script>alert(1)</script>", '"><img src=x>', "{{ 7 * 7 }} &amp; 温度"]
+    page = show(make_model(odd, odd), title=odd[0])
+    assert page.locator("script, img").count() == 0
+    assert page.locator("h1").inner_text() == odd[0]
+    assert page.locator("#stays tbody bdi").all_inner_texts() == odd
+    assert page.locator("#data tbody bdi").all_inner_texts() == odd
+
+
+def test_a_dark_screen_gets_light_text_and_paper_gets_dark_text_that_fits(make_model, show):
+    page = show(make_model(names("mode", 12), names("sensor", 25)), scheme="dark", width=720)
+
+    def ink():
+        return int(re.search(r"\d+", page.evaluate("getComputedStyle(document.body).color"))[0])
+
+    assert ink() > 200
+    page.emulate_media(media="print")
+    assert ink() < 60
+    assert not page.evaluate(SCROLLS_SIDEWAYS)
+
+
+def test_on_a_phone_only_wide_figures_scroll_sideways(printers, show):
+    assert not show(load_model(printers), width=375).evaluate(SCROLLS_SIDEWAYS)
+
+
+def test_a_model_without_its_summary_is_refused_and_nothing_is_written(make_model, tmp_path, capsys):
+    save_model(
+        make_model(["idle"], ["recipe"]).model_copy(update={"summary": Summary()}), tmp_path / "m.json"
+    )
+    assert main(["report", str(tmp_path / "m.json"), "-o", str(tmp_path / "report.html")]) == 2
+    assert "modewatch train" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["m.json"]
+
+
+def test_the_report_never_replaces_its_model(printers):
+    before = printers.read_bytes()
+    assert main(["report", str(printers), "-o", str(printers)]) == 2
+    assert printers.read_bytes() == before
+
+
+def test_rounding_hides_neither_a_rare_move_nor_a_small_spread():
+    shares = [wording.percent(share) for share in (0, 1e-6, 0.004, 0.5, 0.996, 1)]
+    assert shares == ["0%", "<0.01%", "0.4%", "50%", "99.6%", "100%"]
+    assert [wording.number(2388.0962, 0.07), wording.number(-0.004, 22), wording.number(0)] == [
+        "2,388.096",
+        "0.0",
+        "0",
+    ]
