@@ -1,0 +1,37 @@
+"""Send logs to Kafka as events, in order of time and keyed by machine."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from modewatch.cli.log_options import add_events_option, add_spelling_options
+from modewatch.cli.service_options import add_kafka_options, read_history
+from modewatch.models.errors import InputError
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="the model file, which knows the logs' columns")
+    add("logs", type=Path, nargs="+", metavar="LOG", help="files or folders")
+    add("--rate", metavar="N", help="send this many events a second (default: as fast as possible)")
+    add_events_option(parser)
+    add_kafka_options(parser)
+    add_spelling_options(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    from modewatch.models.model_file import load_model
+    from modewatch.service.settings import KafkaSettings
+    from modewatch.service.streaming.publishing import publish
+
+    settings = KafkaSettings.gather(vars(options))
+    if not settings.bootstrap_servers:
+        raise InputError("name the broker with --bootstrap-servers HOST:PORT.")
+    layout = load_model(options.model).layout
+    history = read_history(options.logs, layout, options.events, options)
+    publish(history, layout, settings)
+    print(
+        f"Published {len(history.events.time):,} events of {len(history.machines):,} machines "
+        f"to {settings.topic('events')}.",
+        file=sys.stderr,
+    )

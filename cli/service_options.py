@@ -1,0 +1,53 @@
+"""What `serve`, `publish` and `demo` share: options for Kafka and HTTP, and reading logs into events."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from modewatch.cli.log_options import respelled
+
+if TYPE_CHECKING:
+    from modewatch.models.layout import Layout
+    from modewatch.service.messages.history import History
+
+
+def add_kafka_options(parser: ArgumentParser) -> None:
+    """Values stay text here. The settings check them, so that a variable and an option obey one rule."""
+    parser.epilog = (
+        "Options for Kafka and the service are also variables, such as MODEWATCH_BOOTSTRAP_SERVERS. "
+        "Secrets have no option: set MODEWATCH_SASL_PASSWORD and MODEWATCH_TLS_KEY_PASSWORD."
+    )
+    add = parser.add_argument_group("Kafka").add_argument
+    add("--bootstrap-servers", metavar="HOST:PORT", help="one broker, or several joined by commas")
+    add("--topic-prefix", metavar="NAME", help="of the topics; also the consumer group (default: modewatch)")
+    add("--events-topic", metavar="TOPIC", help="the input topic (default: the prefix, then .events)")
+    add("--partitions", metavar="N", help="for an events topic that has yet to be created (default: 6)")
+    add("--partitioner", metavar="HASH", help="how producers place keys: murmur2 (default) or crc32")
+    add = parser.add_argument_group("security").add_argument
+    add("--tls", action="store_true", default=None, help="encrypt, trusting the system's certificates")
+    add("--tls-ca", metavar="FILE", help="encrypt, trusting only this certificate")
+    add("--tls-certificate", metavar="FILE", help="this client's certificate, for mutual TLS")
+    add("--tls-key", metavar="FILE", help="its key, if that is a file of its own")
+    add("--sasl-mechanism", metavar="NAME", help="PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
+    add("--sasl-username", metavar="NAME", help="who logs in")
+    add("--sasl-password-file", metavar="FILE", help="holds the password")
+
+
+def add_http_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--host", metavar="ADDRESS", help="where HTTP listens (default: 127.0.0.1)")
+    parser.add_argument("--port", metavar="N", help="0 takes a free one (default: 8000)")
+
+
+def announce(url: str) -> None:
+    print(f"listening on {url}\n  live page  {url}/\n  metrics    {url}/metrics", flush=True)
+
+
+def read_history(
+    logs: Sequence[Path], layout: "Layout", events: Sequence[Path], spelling: Namespace | None = None
+) -> "History":
+    from modewatch.offline_training.logs.reading import read_log
+    from modewatch.service.messages.history import History
+
+    log = read_log(logs, respelled(layout, spelling) if spelling else layout, events=events)
+    return History(log.machines, log.events)

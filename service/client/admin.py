@@ -1,0 +1,70 @@
+"""Questions about topics, and creating them."""
+
+from collections.abc import Iterable
+
+from kafka import KafkaAdminClient, TopicPartition, errors
+from kafka.admin import ConfigResource
+from kafka.protocol.consumer import OffsetSpec
+
+from modewatch.models.errors import InputError
+from modewatch.service.client.connection import connect, sorting_errors
+from modewatch.service.settings import KafkaSettings
+
+
+class Admin:
+    def __init__(self, settings: KafkaSettings, patience: float) -> None:
+        self._admin = connect(KafkaAdminClient, settings, request_timeout_ms=round(patience * 1000))
+
+    def partition_counts(self, topics: list[str]) -> dict[str, int]:
+        """Of those topics that exist."""
+        with sorting_errors():
+            described = self._admin.describe_topics(topics)
+            for topic in described:
+                error = errors.for_code(topic["error_code"])
+                if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
+                    raise error(topic["name"])
+        return {topic["name"]: len(topic["partitions"]) for topic in described if topic["partitions"]}
+
+    def create(self, topic: str, partitions: int, config: dict[str, str]) -> None:
+        """With the broker's default replication. Another replica may get there first."""
+        with sorting_errors():
+            wanted = {topic: {"num_partitions": partitions, "configs": config}}
+            (result,) = self._admin.create_topics(wanted, raise_errors=False)["topics"]
+            error = errors.for_code(result["error_code"])
+            if issubclass(error, errors.RetriableError):
+                raise error(topic)
+            if error not in (errors.NoError, errors.TopicAlreadyExistsError):
+                settings = "".join(f" --config {name}={value}" for name, value in config.items())
+                raise InputError(
+                    f"the broker does not let this user create the topic {topic} "
+                    f"({result['error_message'] or error.__name__}). Have it made with: "
+                    f"kafka-topics.sh --create --topic {topic} --partitions {partitions}{settings}"
+                )
+            self._admin.wait_for_topics([topic])
+
+    def cleanup_policy(self, topic: str) -> str | None:
+        """None if this user may not see it."""
+        name = "cleanup.policy"
+        with sorting_errors():
+            found = self._admin.describe_configs(
+                [ConfigResource("TOPIC", topic, [name])], config_filter="all"
+            )
+        policy: str | None = found.get("topic", {}).get(topic, {}).get(name, {}).get("value")
+        return policy
+
+    def oldest_offsets(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+        return self._offsets(topic, partitions, OffsetSpec.EARLIEST)
+
+    def high_watermarks(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+        """Past open transactions too, unlike the last stable offset, behind which commits can hide."""
+        return self._offsets(topic, partitions, OffsetSpec.LATEST)
+
+    def close(self) -> None:
+        self._admin.close()
+
+    def _offsets(self, topic: str, partitions: Iterable[int], which: object) -> dict[int, int]:
+        with sorting_errors():
+            found = self._admin.list_partition_offsets(
+                {TopicPartition(topic, at): which for at in partitions}
+            )
+        return {at.partition: held.offset for at, held in found.items()}

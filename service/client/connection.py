@@ -1,0 +1,136 @@
+"""Connecting and logging in, and sorting the client's errors into those to wait out and those to mend."""
+
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from kafka import errors
+from kafka.net.compat import KafkaNetClient
+
+from modewatch.models.errors import InputError
+from modewatch.service.settings import KafkaSettings
+
+BOOTSTRAP_SECONDS = 3
+
+_TLS_MENDS = {
+    "CERTIFICATE_VERIFY_FAILED": "the broker's certificate is not trusted, or is for another host name. "
+    "Give the certificate that signed it with --tls-ca, and address the broker by a name that it holds",
+    "CERTIFICATE_REQUIRED": "the broker wants a client certificate. Give --tls-certificate and --tls-key",
+    "ALERT": "the broker refused the TLS handshake. Give a --tls-certificate and --tls-key that it trusts",
+    "WRONG_VERSION_NUMBER": "the broker does not speak TLS on this port. Check the port",
+}
+
+
+class Interrupted(Exception):
+    """The broker is away or a transaction failed. Connecting afresh is the cure."""
+
+
+def _refusal(error: BaseException) -> str | None:
+    """What the user must mend, if waiting would not help."""
+    if isinstance(error, errors.SaslAuthenticationFailedError):
+        return "the broker refused the log-in. Check --sasl-username and the password"
+    if isinstance(error, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError):
+        return "the broker does not offer this SASL mechanism on this port. Check --sasl-mechanism"
+    if isinstance(error, errors.InvalidSessionTimeoutError):
+        return "the broker does not allow this --session-timeout. See its group.min.session.timeout.ms"
+    if isinstance(error, errors.FencedInstanceIdError):
+        return "another replica has taken this --instance-id. Give each replica its own"
+    if isinstance(error, errors.AuthorizationError):
+        return f"the broker denied access ({error}). Grant the permissions listed in docs/kafka.md"
+    if isinstance(error, errors.KafkaConnectionError) and "[SSL" in str(error):
+        return next((mend for sign, mend in _TLS_MENDS.items() if sign in str(error)), None)
+    return None
+
+
+@contextmanager
+def sorting_errors() -> Iterator[None]:
+    try:
+        yield
+    except errors.KafkaError as error:
+        if refusal := _refusal(error):
+            raise InputError(f"Kafka: {refusal}.") from error
+        raise Interrupted(str(error)) from error
+
+
+def connect(kind: Any, settings: KafkaSettings, **config: Any) -> Any:
+    """A consumer, producer or admin client that has reached a broker."""
+    networks: list[Any] = []
+    failures: list[BaseException] = []
+
+    def watched_network(**options: Any) -> Any:
+        # The client only logs why a connection failed, and then reports a timeout.
+        network = KafkaNetClient(**options)
+        get_connection = network._manager.get_connection
+
+        def get_watched(*arguments: Any, **keywords: Any) -> Any:
+            connection = get_connection(*arguments, **keywords)
+            if not network._manager.bootstrapped:
+                connection.init_future.add_errback(failures.append)
+            return connection
+
+        network._manager.get_connection = get_watched
+        networks.append(network)
+        return network
+
+    try:
+        return kind(
+            bootstrap_servers=str(settings.bootstrap_servers).replace(" ", "").split(","),
+            client_id="modewatch",
+            kafka_client=watched_network,
+            bootstrap_timeout_ms=BOOTSTRAP_SECONDS * 1000,
+            reconnect_backoff_max_ms=1000,
+            **_security(settings),
+            **config,
+        )
+    except errors.KafkaError as error:
+        # A client that fails to start leaves its network thread running.
+        for network in networks:
+            with suppress(errors.KafkaError):
+                network.close()
+        if refusal := next(filter(None, map(_refusal, [*failures, error])), None):
+            raise InputError(f"Kafka at {settings.bootstrap_servers}: {refusal}.") from error
+        cause = str(failures[0] if failures else error)
+        if "disconnected" in cause or "reset" in cause:
+            cause += ". It hangs up, as it does when the TLS or SASL settings do not match the port"
+        raise Interrupted(f"no answer from {settings.bootstrap_servers}: {cause}") from error
+
+
+def _security(settings: KafkaSettings) -> dict[str, Any]:
+    """Files are read for each connection, so that renewed secrets need no restart."""
+    config: dict[str, Any] = {"security_protocol": "SSL" if settings.uses_tls else "PLAINTEXT"}
+    if settings.uses_tls:
+        config["ssl_context"] = _tls_context(settings)
+    if settings.sasl_mechanism:
+        config["security_protocol"] = f"SASL_{config['security_protocol']}"
+        config["sasl_mechanism"] = settings.sasl_mechanism
+        config["sasl_plain_username"] = settings.sasl_username
+        config["sasl_plain_password"] = _password(settings)
+    return config
+
+
+def _password(settings: KafkaSettings) -> str:
+    if settings.sasl_password_file is None:
+        return settings.sasl_password.get_secret_value() if settings.sasl_password else ""
+    try:
+        return settings.sasl_password_file.read_text(encoding="utf-8").rstrip("\r\n")
+    except (OSError, UnicodeError):
+        raise InputError("cannot read --sasl-password-file. It must be a file of UTF-8 text.") from None
+
+
+def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.tls_ca)
+    except OSError as error:
+        raise InputError(f"cannot use --tls-ca {settings.tls_ca}: {error}. Give a PEM file.") from error
+    if settings.tls_certificate:
+        # With no password at all, OpenSSL would prompt for one.
+        password = settings.tls_key_password.get_secret_value() if settings.tls_key_password else ""
+        try:
+            context.load_cert_chain(settings.tls_certificate, settings.tls_key, password)
+        except OSError as error:
+            raise InputError(
+                f"cannot use --tls-certificate {settings.tls_certificate} and its key: {error}. "
+                "Give PEM files, and MODEWATCH_TLS_KEY_PASSWORD if the key is encrypted."
+            ) from error
+    return context

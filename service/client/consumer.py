@@ -1,0 +1,225 @@
+"""Reading committed messages: as a member of the group, or alone to restore and rebuild."""
+
+import threading
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
+from kafka.consumer.fetcher import Fetcher
+
+from modewatch.service.client.batches import MAX_BATCH_BYTES, expand, unpack
+from modewatch.service.client.connection import connect, sorting_errors
+from modewatch.service.messages.envelopes import Messages, Unreadable
+from modewatch.service.settings import KafkaSettings, ServeSettings
+
+_FETCH_WAIT_MS = 100
+_FAR_BEHIND = 1000
+
+
+class Offset(NamedTuple):
+    """A committed offset, and the note that was committed with it."""
+
+    offset: int
+    note: str
+
+
+class Rebalanced(Exception):
+    """The group is dealing out its partitions again. What was read and not committed is void."""
+
+
+class _WholeFetch(Fetcher.PartitionRecords):  # type: ignore[misc]
+    """Gives the client's `poll` one `Messages` per fetch in place of an object per record."""
+
+    def _maybe_skip_record(self, messages: Messages) -> bool:
+        return not messages.offsets
+
+    def _unpack_records(self, where: Any, records: Any, *_: object) -> Iterator[Messages]:
+        batches: list[tuple[int, int, bytes | memoryview]] = []
+        size, position = 0, self.fetch_offset
+        for batch in records:
+            if not batch.validate_crc():
+                raise errors.CorruptRecordError(f"{where} holds a damaged batch near offset {position}")
+            payload = self._payload(batch) if batch.magic == 2 else None
+            if payload is None:
+                if batches:
+                    break
+                yield Messages(where.partition, [position], [None], [Unreadable()])
+            elif payload:
+                batches.append((batch.base_offset, batch.records_count, payload))
+                size += len(payload)
+            position = batch.next_offset if batch.magic == 2 else batch.base_offset + 1
+            if size > MAX_BATCH_BYTES:
+                break
+        self.next_fetch_offset = max(position, self.fetch_offset)
+        if batches:
+            yield unpack(where.partition, batches, self.fetch_offset)
+        self.drain()
+
+    def _payload(self, batch: Any) -> bytes | memoryview | None:
+        """The batch's records; nothing for a marker or an aborted batch."""
+        self.leader_epoch = batch.leader_epoch
+        self._consume_aborted_transactions_up_to(batch.last_offset)
+        if batch.is_control_batch:
+            # Compaction leaves markers with no record in them, on which the client's own reader fails.
+            if batch.records_count and next(batch).abort:
+                self.aborted_producer_ids.discard(batch.producer_id)
+            return b""
+        if self._is_batch_aborted(batch) or not batch.records_count:
+            return b""
+        return expand(batch.compression_type, memoryview(batch._buffer)[batch.HEADER_STRUCT.size :])
+
+
+def _consumer(settings: KafkaSettings, **config: Any) -> Any:
+    consumer = connect(
+        KafkaConsumer,
+        settings,
+        isolation_level="read_committed",
+        enable_auto_commit=False,
+        allow_auto_create_topics=False,
+        metrics_enabled=False,
+        fetch_max_wait_ms=_FETCH_WAIT_MS,
+        fetch_max_bytes=8 << 20,
+        max_partition_fetch_bytes=2 << 20,
+        retry_backoff_ms=50,
+        **config,
+    )
+    consumer._fetcher.PartitionRecords = _WholeFetch
+    return consumer
+
+
+def _poll(consumer: Any, seconds: float) -> list[Messages]:
+    with sorting_errors():
+        fetched = consumer.poll(timeout_ms=max(seconds, 0) * 1000)
+    return [messages for fetches in fetched.values() for messages in fetches]
+
+
+def _close(consumer: Any) -> None:
+    with suppress(errors.KafkaError):
+        consumer.close(autocommit=False, timeout_ms=2000)
+
+
+class Reader:
+    """Reads stretches of partitions, outside any group."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._consumer = _consumer(settings, auto_offset_reset="earliest")
+
+    def read(self, topic: str, ends: dict[int, int], waiting: Callable[[], None]) -> Iterator[Messages]:
+        """Each partition from its oldest message up to its end, calling `waiting` between fetches.
+
+        The end is judged by position, since markers and aborted records take up offsets.
+        """
+        left = {TopicPartition(topic, partition) for partition, end in ends.items() if end}
+        if left:
+            self._consumer.assign(list(left))
+            self._consumer.resume(*left)
+            self._consumer.seek_to_beginning(*left)
+        while left:
+            waiting()
+            for messages in _poll(self._consumer, _FETCH_WAIT_MS / 1000):
+                yield messages.take(slice(bisect_left(messages.offsets, ends[messages.partition])))
+            with sorting_errors():
+                done = {at for at in left if (self._consumer.position(at, 0) or 0) >= ends[at.partition]}
+            self._consumer.pause(*done)
+            left -= done
+
+    def close(self) -> None:
+        _close(self._consumer)
+
+
+class Member(ConsumerRebalanceListener):  # type: ignore[misc]
+    """A member of the consumer group. Partitions arrive paused, and stay so until `start`."""
+
+    def __init__(self, settings: ServeSettings) -> None:
+        self._topic = settings.topic("events")
+        self._consumer = _consumer(
+            settings,
+            group_id=settings.topic_prefix,
+            group_instance_id=settings.instance_id,
+            auto_offset_reset="none",
+            session_timeout_ms=round(settings.session_timeout * 1000),
+            heartbeat_interval_ms=min(1000, round(settings.session_timeout * 250)),
+        )
+        self._changed = False
+        self._joining: Any = None
+        self._joined = threading.Event()
+        self._partitions: list[int] | None = None
+        self.generation: object = None
+        """The membership under which the partitions were given, by which the broker fences commits.
+
+        It is kept from that moment because the client's own turns blank when the member is evicted, and the
+        broker accepts a blank one from anybody.
+        """
+        self._consumer.subscribe([self._topic], listener=self)
+
+    @property
+    def partitions(self) -> list[int] | None:
+        """None while the group rebalances."""
+        return None if self._joining or self._changed else self._partitions
+
+    # The client calls these two on its network thread. They must not block.
+    def on_partitions_revoked(self, revoked: object) -> None:
+        self._partitions, self._changed = None, True
+
+    def on_partitions_assigned(self, assigned: set[Any]) -> None:
+        for at in assigned:
+            self._consumer.seek(at, 0)
+        self._consumer.pause(*assigned)
+        self.generation = self._consumer.group_metadata()
+        self._partitions, self._changed = sorted(at.partition for at in assigned), True
+
+    def poll(self, seconds: float) -> list[Messages]:
+        fetched = _poll(self._consumer, seconds) if self._has_joined(seconds) else []
+        if self._changed:
+            self._changed = False
+            raise Rebalanced
+        return fetched
+
+    def _has_joined(self, seconds: float) -> bool:
+        """Join in the background. If a join ends between two polls, the client drops it and starts anew."""
+        coordinator = self._consumer._coordinator
+        if self._joining is None:
+            if not coordinator.need_rejoin():
+                return True
+            self.on_partitions_revoked(())
+            self._joined.clear()
+            self._joining = self._consumer._manager.call_soon(coordinator.ensure_active_group_async)
+            self._joining.add_both(lambda _: self._joined.set())
+        if self._joined.wait(seconds):
+            failure, self._joining = self._joining.exception, None
+            with sorting_errors():
+                if failure:
+                    raise failure
+        return False
+
+    def committed(self, waiting: Callable[[], None]) -> dict[int, Offset]:
+        """The group's offsets for these partitions, once no open transaction can still change them."""
+        wanted = [TopicPartition(self._topic, partition) for partition in self.partitions or ()]
+        while True:
+            with sorting_errors(), suppress(errors.KafkaTimeoutError):
+                found = self._consumer._coordinator.fetch_committed_offsets(wanted, timeout_ms=500)
+                return {at.partition: Offset(held.offset, held.metadata or "") for at, held in found.items()}
+            waiting()
+
+    def start(self, offsets: dict[int, int]) -> None:
+        for partition, offset in offsets.items():
+            self._consumer.seek(TopicPartition(self._topic, partition), offset)
+        self._consumer.resume(*self._consumer.assignment())
+
+    def pause(self) -> None:
+        self._consumer.pause(*self._consumer.assignment())
+
+    def positions(self) -> dict[int, int]:
+        """The offset after the last that `poll` gave or passed over, in each partition."""
+        held = self._consumer._subscription.assignment
+        return {at.partition: state.position.offset for at, state in held.items()}
+
+    def is_far_behind(self) -> bool:
+        """By the high watermarks that came with the latest fetches."""
+        held = self._consumer._subscription.assignment.values()
+        return any((state.highwater or 0) - state.position.offset > _FAR_BEHIND for state in held)
+
+    def close(self) -> None:
+        _close(self._consumer)

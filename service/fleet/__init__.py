@@ -1,0 +1,1 @@
+"""The machines' state, and what a batch of messages does to it. Nothing here knows of a broker."""

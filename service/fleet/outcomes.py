@@ -1,0 +1,61 @@
+"""How published forecasts fared when maintenance came.
+
+The forecast that is judged is the first of a life whose median lay within the warning horizon. It is chosen
+without knowing the outcome, so its 90% interval should hold nine times in ten. The last forecast before
+maintenance would always look too late.
+"""
+
+import numpy as np
+
+from modewatch.models.events import Events
+from modewatch.models.model_file import Model
+from modewatch.service.fleet.records import Table
+from modewatch.service.status import Counters, Outcome
+
+
+def judge(model: Model, heads: Table, events: Events, counters: Counters) -> None:
+    """Count the outcomes among admitted events, given their machines' heads from before the batch."""
+    judged = set(np.flatnonzero(np.isnan(heads["last_reading"])).tolist())
+    if model.layout.interval:
+        lengths = events.values[
+            :, [column.name for column in model.layout.columns].index(model.layout.interval)
+        ]
+        rows, firsts = np.unique(events.machine[~np.isnan(lengths)], return_index=True)
+        for row, length in zip(rows.tolist(), lengths[~np.isnan(lengths)][firsts].tolist(), strict=True):
+            if row not in judged:
+                _count(length, heads["warning"][row], counters)
+                heads["warning"][row] = np.nan
+        return
+    for at in np.flatnonzero(events.marks).tolist():
+        row, time = int(events.machine[at]), float(events.time[at])
+        done = [
+            kind
+            for index, kind in enumerate(model.kinds)
+            if events.marks[at] >> index & 1 and not time <= heads["last_maintenance"][row, index]
+        ]
+        unplanned = any(not kind.planned for kind in done)
+        if unplanned and row not in judged:
+            _count(time - heads["warning"][row, 0], heads["warning"][row], counters)
+        if unplanned or any(kind.renews for kind in done):
+            heads["warning"][row] = np.nan
+            # A life that starts and ends within one batch has had no forecast published.
+            judged.add(row)
+
+
+def note_warnings(model: Model, heads: Table, estimates: Table) -> None:
+    remaining = estimates["remaining"][:, 0]
+    horizon = np.inf if model.layout.interval else model.horizons.warning
+    first = np.isnan(heads["warning"][:, 0]) & (remaining[:, 2] <= horizon)
+    heads["warning"][first] = np.column_stack([estimates["time"], remaining[:, 1:]])[first]
+
+
+def _count(truth: float, warning: Table, counters: Counters) -> None:
+    _, p05, p50, p95 = warning.tolist()
+    if np.isnan(p50) or not truth >= 0:
+        counters.outcomes[Outcome.UNWARNED] += 1
+        return
+    counters.outcomes[
+        Outcome.SOONER if truth < p05 else Outcome.LATER if truth > p95 else Outcome.WITHIN
+    ] += 1
+    counters.forecast_error += abs(p50 - truth)
+    counters.warning_time += truth

@@ -1,0 +1,156 @@
+"""The fields of an event, and the pydantic schema that reads each as a log's cell is read."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from pydantic_core import CoreSchema, SchemaValidator
+from pydantic_core import core_schema as schema
+
+from modewatch.models.errors import InputError
+from modewatch.models.layout import Column, Layout
+from modewatch.models.spelling import (
+    mark_field,
+    missing_spellings,
+    name_key,
+    parse_marks,
+    parse_number,
+    quoted,
+    reading_parser,
+)
+from modewatch.models.times import EARLIEST, LARGEST_NUMBER, LATEST, parse_time
+from modewatch.service.messages.routing import Rejection
+from modewatch.service.status import Reason
+
+OFF_FIELD = "off"
+_SHORT_TEXT = 64
+"""Only texts this short are remembered, so that the caches stay small."""
+
+
+class Fields(NamedTuple):
+    machine: tuple[str, ...]
+    time: tuple[str, ...]
+    readings: tuple[str, ...]
+    marks: str
+    off: str
+
+    @classmethod
+    def of(cls, layout: Layout) -> "Fields":
+        readings = tuple(column.name for column in layout.columns)
+        machine, time = layout.machine or ("machine",), layout.time or ("time",)
+        taken = {*readings, *machine, *time}
+
+        def free(name: str) -> str:
+            return f"_{name}" if name in taken else name
+
+        return cls(machine, time, readings, free(mark_field(layout)), free(OFF_FIELD))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.machine, *self.time, *self.readings, self.marks, self.off)
+
+
+def event_validator(layout: Layout) -> SchemaValidator:
+    """Gives a dict with every field, absent ones as None, NaN or 0, followed by the unknown ones."""
+    fields = Fields.of(layout)
+    text_or_number = schema.union_schema(
+        [schema.str_schema(strict=True), schema.int_schema(strict=True), _number()], mode="left_to_right"
+    )
+    wanted: dict[str, tuple[CoreSchema, object]] = {
+        **dict.fromkeys((*fields.machine, *fields.time), (schema.nullable_schema(text_or_number), None)),
+        **{column.name: (_reading(column, layout), math.nan) for column in layout.columns},
+        fields.marks: (_parsed(lambda value: parse_marks(value, layout)), 0),
+        fields.off: (schema.nullable_schema(schema.bool_schema()), None),
+    }
+    return SchemaValidator(
+        schema.typed_dict_schema(
+            {
+                name: schema.typed_dict_field(
+                    schema.with_default_schema(kind, default=absent), required=False
+                )
+                for name, (kind, absent) in wanted.items()
+            },
+            extra_behavior="allow",
+        )
+    )
+
+
+def is_plain_number(column: Column, layout: Layout) -> bool:
+    """Whether the schema passes a JSON number through untouched, even one that means "missing"."""
+    return column.categories is None and column.name != layout.interval
+
+
+def _number() -> CoreSchema:
+    return schema.float_schema(strict=True, allow_inf_nan=False)
+
+
+def _parsed(parse: Callable[[Any], object]) -> CoreSchema:
+    remembered = lru_cache(maxsize=1024, typed=True)(parse)
+
+    def read(value: Any) -> object:
+        try:
+            small = (
+                len(value) <= _SHORT_TEXT if isinstance(value, str) else not isinstance(value, list | dict)
+            )
+            return remembered(value) if small else parse(value)
+        except InputError as error:
+            raise Rejection(Reason.BAD_VALUE, str(error)) from None
+
+    return schema.no_info_plain_validator_function(read)
+
+
+def _reading(column: Column, layout: Layout) -> CoreSchema:
+    parse = reading_parser(column, layout)
+    missing_words, missing_numbers = missing_spellings(layout.missing)
+
+    def strictly(value: object) -> float:
+        # A log's stray word is reported once and skipped. Live, the rejected topic is the only report.
+        reading = parse(value)
+        if math.isnan(reading) and value is not None:
+            word = name_key(value) if isinstance(value, str) else None
+            number = value if word is None else parse_number(word, layout.decimal or ".")
+            if word not in missing_words and number not in missing_numbers:
+                raise InputError(
+                    f"{quoted(column.name)} must be a finite number, not {quoted(value)}. "
+                    "For a missing reading, send null or leave the field out."
+                )
+        return reading
+
+    if is_plain_number(column, layout):
+        return schema.union_schema([_number(), _parsed(strictly)], mode="left_to_right")
+    return _parsed(strictly)
+
+
+def time_reader(layout: Layout) -> Callable[[Any], tuple[float, float]]:
+    """From the time's fields to its earlier and later meaning, which differ in an hour that clocks repeat."""
+    naive_is_utc = layout.timezone is None and "%" not in (layout.time_format or "")
+
+    def iso_time(text: str) -> float | None:
+        with suppress(ValueError, OverflowError):
+            moment = datetime.fromisoformat(text)
+            if moment.tzinfo or naive_is_utc:
+                time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+                return time if EARLIEST <= time < LATEST else None
+        return None
+
+    @lru_cache(maxsize=4096)
+    def spelled(value: Any) -> tuple[float, float]:
+        time = parse_time(value, layout)
+        return time, parse_time(value, layout, after=math.inf) if layout.timezone else time
+
+    def read(value: Any) -> tuple[float, float]:
+        if isinstance(value, tuple):
+            value = " ".join(str(part) for part in value if part is not None) or None
+        if isinstance(value, str):
+            if len(value) > _SHORT_TEXT:
+                raise InputError(f"{quoted(value)} is not a time.")
+            if layout.timestamps and value[4:5] == "-" and (time := iso_time(value)) is not None:
+                return time, time
+        elif not layout.timestamps and value is not None and abs(value) < LARGEST_NUMBER:
+            return value, value
+        return spelled(value)
+
+    return read

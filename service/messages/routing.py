@@ -1,0 +1,79 @@
+"""Which key and partition a machine's messages must have, so that one replica sees all of them."""
+
+from collections.abc import Callable
+
+from modewatch.models.layout import MACHINE_SEPARATOR, Layout
+from modewatch.models.spelling import machine_name, quoted
+from modewatch.service.status import Reason
+
+MAX_NAME_BYTES = 256
+_REMEMBERED = 250_000
+
+
+class Rejection(Exception):
+    """A message cannot be used. Pydantic lets this through, as it would not a ValueError."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        self.reason, self.detail = reason, detail
+
+
+class Router:
+    """A name of several parts goes where its first part goes, so a printer's nozzles stay together."""
+
+    def __init__(self, layout: Layout, partitions: int = 1, hash_key: Callable[[bytes], int] = len) -> None:
+        self.partitions = partitions
+        self.parts = max(len(layout.machine), 1)
+        self._hash = hash_key
+        self.checked: dict[tuple[int, bytes | None, object], str] = {}
+        """The machine for each partition, key and spelling that `check` has passed."""
+
+    def family(self, machine: str) -> str:
+        return machine.partition(MACHINE_SEPARATOR)[0] if self.parts > 1 else machine
+
+    def key(self, machine: str) -> bytes:
+        return self.family(machine).encode()
+
+    def home(self, machine: str) -> int:
+        return self._hash(self.key(machine)) % self.partitions
+
+    def check(self, partition: int, key: bytes | None, spelled: object) -> str:
+        """The machine that a message names: by its machine fields, or by its key if it has none."""
+        parts = spelled if isinstance(spelled, tuple) else (spelled,)
+        machine = self._from_key(key) if all(part is None for part in parts) else machine_name(parts)
+        if not (self.family(machine) and machine.isprintable()):
+            raise Rejection(Reason.BAD_MACHINE, f"{quoted(machine)} cannot name a machine.")
+        if len(machine.encode()) > MAX_NAME_BYTES:
+            raise Rejection(Reason.BAD_MACHINE, f"a machine's name may have {MAX_NAME_BYTES} bytes at most.")
+        if self.partitions > 1:
+            self._check_place(machine, partition, key)
+        if len(self.checked) >= _REMEMBERED:
+            self.checked.clear()
+        if len(key or b"") + len(repr(spelled)) <= 3 * MAX_NAME_BYTES:
+            self.checked[partition, key, spelled] = machine
+        return machine
+
+    def _from_key(self, key: bytes | None) -> str:
+        try:
+            text = (key or b"").decode()
+        except UnicodeDecodeError:
+            text = ""
+        if not text:
+            raise Rejection(Reason.BAD_MACHINE, "neither the message's fields nor its key name a machine.")
+        parts = text.split(MACHINE_SEPARATOR, self.parts - 1)
+        return machine_name(parts + [""] * (self.parts - len(parts)))
+
+    def _check_place(self, machine: str, partition: int, key: bytes | None) -> None:
+        wanted = quoted(self.family(machine))
+        if key is None:
+            raise Rejection(
+                Reason.WRONG_KEY,
+                f"with no key, a machine's messages scatter over the partitions. Use the key {wanted}.",
+            )
+        if key not in (self.key(machine), machine.encode()):
+            raise Rejection(Reason.WRONG_KEY, f"the key must be {wanted}, as the message names that machine.")
+        if partition != (home := self.home(machine)):
+            raise Rejection(
+                Reason.WRONG_PARTITION,
+                f"{wanted} belongs in partition {home}. Use it as the key, and let the producer's "
+                "partitioner match --partitioner (for librdkafka's default, serve with crc32).",
+            )

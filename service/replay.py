@@ -1,0 +1,65 @@
+"""The service with a log in place of a broker. Its rows become messages and take the same path."""
+
+import logging
+import threading
+import time
+
+from modewatch.service.fleet.engine import Engine
+from modewatch.service.fleet.rebuilding import Rebuild
+from modewatch.service.messages.envelopes import Messages
+from modewatch.service.messages.history import EventWriter, History
+from modewatch.service.messages.routing import Router
+from modewatch.service.monitor import Monitor
+from modewatch.service.reloading import Loaded, ModelSource
+from modewatch.service.settings import ServeSettings
+
+log = logging.getLogger(__name__)
+
+
+class Replay:
+    def __init__(
+        self, settings: ServeSettings, models: ModelSource, monitor: Monitor, stop: threading.Event
+    ) -> None:
+        self._settings, self._models, self._monitor, self._stop = settings, models, monitor, stop
+        self._played = 0
+
+    def run(self) -> None:
+        while not self._stop.is_set():
+            loaded = self._models.current
+            self._play(loaded)
+            while not self._is_over(loaded, wait=0.2):
+                self._monitor.beat()
+
+    def _is_over(self, loaded: Loaded, wait: float = 0.0) -> bool:
+        return self._stop.wait(wait) or self._models.current is not loaded
+
+    def _play(self, loaded: Loaded) -> None:
+        assert loaded.replay is not None
+        history, monitor, rate = loaded.replay, self._monitor, self._settings.rate
+        engine = Engine(loaded.estimator, Router(loaded.estimator.model.layout))
+        shard = engine.new_shard()
+        rebuild = Rebuild(engine, shard)
+        if loaded.warm_start:
+            rebuild.take_history(loaded.warm_start, monitor.beat)
+        rebuild.take_history(
+            History(history.machines, history.events.take(slice(self._played))), monitor.beat
+        )
+        for rows in rebuild.finish(rebuild.machines):
+            shard.put(rows)
+        monitor.show(loaded.estimator, {0: shard}, 1)
+
+        writer = EventWriter(engine.model.layout, history.machines)
+        for events in history.paced(rate, self._stop.wait, self._played):
+            if self._is_over(loaded):
+                return
+            # At full speed, ready means that the whole log is in.
+            monitor.report("replaying the log", ready=rate is not None)
+            began, count = time.monotonic(), len(events.time)
+            messages = Messages(
+                0, range(self._played, self._played + count), [None] * count, writer.write(events)
+            )
+            result = engine.process(shard, messages, self._settings.max_machines - len(shard), time.time())
+            monitor.commit([(shard, result)], time.monotonic() - began)
+            self._played += count
+        monitor.report("the log has ended", ready=True)
+        log.info("The log has ended after %d events. Its last estimates stay on show.", self._played)

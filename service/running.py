@@ -1,0 +1,49 @@
+"""The service's life: load, listen, follow events, and stop when asked."""
+
+import gc
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from modewatch.service.monitor import Monitor
+from modewatch.service.reloading import ModelSource, ReadLogs
+from modewatch.service.replay import Replay
+from modewatch.service.settings import ServeSettings
+from modewatch.service.streaming.stream import Stream
+from modewatch.service.web.server import start_http
+
+
+def start_logging() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    # The client reports each retry at length. What matters reaches this log as an error of our own.
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)
+
+
+def serve(
+    model: Path, settings: ServeSettings, read_logs: ReadLogs, listening: Callable[[str], None]
+) -> None:
+    """Run until SIGTERM or Ctrl-C, which let the open transaction finish. `listening` is told the address."""
+    start_logging()
+    # Until there is work to finish, stopping is immediate. As a container's first process we must say so.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    models = ModelSource(model, settings, read_logs)
+    monitor, stop = Monitor(models.current.estimator, settings.max_metric_machines), threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # The handler may run while this same thread holds the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, lambda *_: models.ask_for_reload())
+    # A commit takes a dozen turns between threads, and each would wait out a scrape's 5 ms slice.
+    sys.setswitchinterval(0.0005)
+    # Otherwise each full collection walks numba's million long-lived objects.
+    gc.freeze()
+    with threadpool_limits(1), closing(start_http(monitor, settings.host, settings.port)) as server:
+        listening(server.url)
+        threading.Thread(target=models.watch, args=(monitor, stop), name="models", daemon=True).start()
+        (Replay if settings.replay else Stream)(settings, models, monitor, stop).run()

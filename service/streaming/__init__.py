@@ -1,0 +1,1 @@
+"""The service on Kafka: its topics, its event loop, and taking over a partition."""

@@ -1,0 +1,58 @@
+"""Messages that were fetched and await a transaction."""
+
+from collections import deque
+
+from modewatch.service.messages.envelopes import Messages
+
+
+class Backlog:
+    """It bounds a transaction in messages, in bytes, and in machines, whose state is the larger part."""
+
+    MOST_BYTES = 32 << 20
+
+    def __init__(self, most_messages: int, most_machines: int) -> None:
+        self._most_messages, self._most_machines = most_messages, most_machines
+        self._queue: deque[Messages] = deque()
+        self._batch: dict[int, list[Messages]] = {}
+        self._keys: set[bytes | None] = set()
+        self._messages = self._bytes = 0
+
+    @property
+    def is_full(self) -> bool:
+        return (
+            self._messages >= self._most_messages
+            or self._bytes >= self.MOST_BYTES
+            or len(self._keys) >= self._most_machines
+        )
+
+    def add(self, fetched: list[Messages]) -> None:
+        self._queue += fetched
+        step = min(self._most_machines // 4, self._most_messages)
+        while self._queue and not self.is_full:
+            messages = self._queue.popleft()
+            if len(messages.offsets) > step:
+                self._queue.appendleft(messages.take(slice(step, None)))
+                messages = messages.take(slice(step))
+            self._batch.setdefault(messages.partition, []).append(messages)
+            self._keys.update(messages.keys)
+            self._messages += len(messages.offsets)
+            self._bytes += sum(map(len, filter(None, messages.values)))
+
+    def take(self, positions: dict[int, int]) -> tuple[list[Messages], dict[int, int]]:
+        """A transaction's messages by partition, and the offsets that follow them, given the consumer's."""
+        batch = [_joined(parts) for parts in self._batch.values()]
+        offsets = positions | {messages.partition: messages.offsets[0] for messages in reversed(self._queue)}
+        self._batch, self._keys, self._messages, self._bytes = {}, set(), 0, 0
+        self.add([])
+        return batch, offsets
+
+
+def _joined(parts: list[Messages]) -> Messages:
+    offsets: list[int] = []
+    keys: list[bytes | None] = []
+    values: list[bytes | None] = []
+    for part in parts:
+        offsets += part.offsets
+        keys += part.keys
+        values += part.values
+    return Messages(parts[0].partition, offsets, keys, values)

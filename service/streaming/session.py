@@ -1,0 +1,82 @@
+"""One connection to the cluster, from logging in to the first error."""
+
+import threading
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+
+from modewatch.service.client.admin import Admin
+from modewatch.service.client.connection import Interrupted
+from modewatch.service.client.consumer import Member, Offset
+from modewatch.service.client.producer import TransactionalProducer
+from modewatch.service.messages.envelopes import Parcel
+from modewatch.service.monitor import Monitor
+from modewatch.service.settings import ServeSettings
+from modewatch.service.status import Counters
+from modewatch.service.streaming.topics import ensure_topics
+
+_WATCH_SECONDS = 2.0
+_POLL_SECONDS = 0.2
+
+
+class Stopped(Exception):
+    """The service was asked to stop while it waited."""
+
+
+class Session:
+    """The clients, which `cleanup` closes. `name` is the transactional id, the same in each session."""
+
+    def __init__(
+        self, settings: ServeSettings, name: str, monitor: Monitor, stop: threading.Event, cleanup: ExitStack
+    ) -> None:
+        self.settings, self._monitor, self._stop = settings, monitor, stop
+        # A dead replica's open transaction holds up its successor until it times out, so both waits are one.
+        patience = settings.session_timeout
+        self.admin = cleanup.enter_context(closing(Admin(settings, patience)))
+        self.partitions, self._counts = ensure_topics(self.admin, settings)
+        self._producer = cleanup.enter_context(closing(TransactionalProducer(settings, name, patience)))
+        self.member = cleanup.enter_context(closing(Member(settings)))
+        self._watched = self._polled = time.monotonic()
+
+    def parcel(
+        self, role: str, source: int, keys: Sequence[bytes | None], values: Sequence[bytes | None]
+    ) -> Parcel:
+        """Output goes to its input's partition number, which keeps each machine's in order."""
+        topic = self.settings.topic(role)
+        return Parcel(topic, source % self._counts[topic], keys, values)
+
+    def commit(self, parcels: list[Parcel], offsets: dict[int, int], note: str = "") -> dict[int, Offset]:
+        """Each commit's note is unique, so a replica can tell whether another has had a partition since."""
+        note = note or uuid.uuid4().hex
+        noted = {partition: Offset(offset, note) for partition, offset in offsets.items()}
+        try:
+            self._producer.commit(
+                [parcel for parcel in parcels if parcel.keys], noted, self.member.generation
+            )
+        except Interrupted:
+            self._monitor.count(Counters(aborts=1))
+            raise
+        return noted
+
+    def waiting(self) -> None:
+        """To be called often while the partitions are paused: it keeps our place in the group."""
+        if self._stop.is_set():
+            raise Stopped
+        if time.monotonic() - self._polled > _POLL_SECONDS:
+            self.member.poll(0)
+            self._polled = time.monotonic()
+            self.watch({})
+
+    def watch(self, offsets: dict[int, int], at_once: bool = False) -> None:
+        """Measure the lag. It also finds a dead broker, which a consumer cannot tell from a quiet one."""
+        self._monitor.beat()
+        if not at_once and time.monotonic() - self._watched < _WATCH_SECONDS:
+            return
+        events = self.settings.topic("events")
+        if self.admin.partition_counts([events]).get(events) != self.partitions:
+            raise Interrupted(f"the partitions of {events} have changed")
+        if offsets:
+            ends = self.admin.high_watermarks(events, offsets)
+            self._monitor.lag = sum(max(0, ends[at] - offset) for at, offset in offsets.items())
+        self._watched = time.monotonic()

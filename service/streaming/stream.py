@@ -1,0 +1,194 @@
+"""The event loop on Kafka. Each turn is one transaction:
+
+1. Fetch until the commit interval has passed or the batch is full.
+2. Advance copies of the batch's machines. What is committed stays as it is.
+3. Write their states, estimates, changes and rejects, and the input offsets under the group's generation.
+4. Commit. The broker refuses if another replica has been given the partitions since.
+5. Only now put the copies in place, where HTTP sees them.
+
+Any error ends the session. The next one fences the old producer, which settles its transaction one way or
+the other. It then reads the group's offsets, restores each partition whose offset is not the very one last
+committed here, and rewinds.
+"""
+
+import logging
+import threading
+import time
+import uuid
+from contextlib import ExitStack, suppress
+
+from modewatch.service.client.connection import Interrupted
+from modewatch.service.client.consumer import Rebalanced
+from modewatch.service.client.partitioners import HASHES
+from modewatch.service.fleet.engine import Engine, Result
+from modewatch.service.messages.envelopes import Messages, Parcel, keys_of
+from modewatch.service.messages.outputs import OutputWriter, rejected
+from modewatch.service.messages.routing import Router
+from modewatch.service.monitor import Monitor
+from modewatch.service.reloading import ModelSource
+from modewatch.service.settings import ServeSettings
+from modewatch.service.status import Counters, Reason
+from modewatch.service.streaming.backlog import Backlog
+from modewatch.service.streaming.session import Session, Stopped
+from modewatch.service.streaming.takeover import Holding, Takeover
+
+_MOST_MESSAGES = 100_000
+_MOST_MESSAGES_WITH_AN_ESTIMATE_EACH = 20_000
+_RETRY_SECONDS = 0.5
+_LONGEST_POLL = 0.2
+_QUIET_SECONDS = 60
+"""A complaint of one kind is logged no more often than this."""
+log = logging.getLogger(__name__)
+
+
+class Stream:
+    def __init__(
+        self, settings: ServeSettings, models: ModelSource, monitor: Monitor, stop: threading.Event
+    ) -> None:
+        self._settings, self._models, self._monitor, self._stop = settings, models, monitor, stop
+        self._name = f"{settings.topic_prefix}-{settings.instance_id or uuid.uuid4()}"
+        self._holdings: dict[int, Holding] = {}
+        self._complained: dict[str, float] = {}
+        self._engine: Engine | None = None
+
+    def run(self) -> None:
+        self._monitor.report("waiting for the broker")
+        while not self._stop.is_set():
+            with ExitStack() as cleanup, suppress(Stopped):
+                try:
+                    session = Session(self._settings, self._name, self._monitor, self._stop, cleanup)
+                    while not self._stop.is_set():
+                        with suppress(Rebalanced):
+                            self._serve_assignment(session)
+                except Interrupted as error:
+                    self._monitor.report("waiting for the broker")
+                    self._complain("broker", f"Waiting for the broker: {error}.")
+            self._stop.wait(_RETRY_SECONDS)
+        self._monitor.report("stopping")
+
+    def _serve_assignment(self, session: Session) -> None:
+        """Until the partitions or the model change."""
+        member = session.member
+        while member.partitions is None:
+            self._monitor.report("joining the group")
+            member.poll(_LONGEST_POLL)
+            session.waiting()
+        member.pause()
+        loaded = self._models.current
+        engine = self._engine
+        if (
+            not engine
+            or engine.estimator is not loaded.estimator
+            or engine.router.partitions != session.partitions
+        ):
+            router = Router(
+                loaded.estimator.model.layout, session.partitions, HASHES[self._settings.partitioner]
+            )
+            engine = self._engine = Engine(loaded.estimator, router, self._settings.every_event)
+            self._holdings = {}
+
+        self._monitor.report("restoring")
+        began, wanted = time.monotonic(), member.partitions
+        committed = member.committed(session.waiting)
+        self._holdings = {
+            at: held
+            for at, held in self._holdings.items()
+            if at in wanted and held.committed and held.committed == committed.get(at)
+        }
+        if missing := {at: committed.get(at) for at in wanted if at not in self._holdings}:
+            self._holdings |= Takeover(session, engine, loaded.warm_start).take(missing)
+            self._monitor.count(Counters(restores=1))
+        member.start(self._offsets())
+        self._monitor.lag = 0
+        session.watch(self._offsets(), at_once=True)
+        shards = {at: held.shard for at, held in self._holdings.items()}
+        self._monitor.show(engine.estimator, shards, session.partitions)
+        self._monitor.report("following the topic", ready=True)
+        self._complained.pop("broker", None)
+        machines, seconds = sum(map(len, shards.values())), time.monotonic() - began
+        log.info("Following partitions %s, with %d machines restored in %.1f s.", wanted, machines, seconds)
+        self._follow(session, engine)
+
+    def _follow(self, session: Session, engine: Engine) -> None:
+        settings, writer = self._settings, OutputWriter(engine.estimator)
+        most = _MOST_MESSAGES_WITH_AN_ESTIMATE_EACH if settings.every_event else _MOST_MESSAGES
+        backlog = Backlog(most, engine.most_machines)
+        due = time.monotonic()
+        while not self._stop.is_set() and self._models.current.estimator is engine.estimator:
+            self._fill(session, backlog, due)
+            batch, offsets = backlog.take(session.member.positions())
+            if moved := dict(offsets.items() - self._offsets().items()):
+                due = time.monotonic() + settings.commit_interval
+                self._commit(session, engine, writer, batch, moved)
+            session.watch(self._offsets())
+
+    def _fill(self, session: Session, backlog: Backlog, due: float) -> None:
+        """Wait for the commit's turn. While the broker has more, go on: large batches catch up faster."""
+        member = session.member
+        if not backlog.is_full:
+            backlog.add(member.poll(_LONGEST_POLL))
+        while not (backlog.is_full or self._stop.is_set()):
+            wait, behind = due - time.monotonic(), member.is_far_behind()
+            if wait <= 0 and not behind:
+                return
+            backlog.add(fetched := member.poll(_LONGEST_POLL if behind else min(wait, _LONGEST_POLL)))
+            if wait <= 0 and not fetched:
+                return
+
+    def _commit(
+        self,
+        session: Session,
+        engine: Engine,
+        writer: OutputWriter,
+        batch: list[Messages],
+        offsets: dict[int, int],
+    ) -> None:
+        began, now = time.monotonic(), time.time()
+        room = self._settings.max_machines - sum(len(held.shard) for held in self._holdings.values())
+        results, parcels = [], []
+        for messages in batch:
+            shard = self._holdings[messages.partition].shard
+            result = engine.process(shard, messages, room, now)
+            room = result.room
+            results.append((shard, result))
+            parcels += _parcels(session, engine, writer, messages, result)
+            for at, rejection in result.rejections.items():
+                where = f"offset {messages.offsets[at]} of partition {messages.partition}"
+                self._complain(rejection.reason, f"Rejected {where} ({rejection.reason}): {rejection.detail}")
+        if any(Reason.WRONG_PARTITION in result.counters.rejected for _, result in results):
+            # If the topic has just grown, these messages are sound and must not be used up.
+            session.watch({}, at_once=True)
+        for partition, committed in session.commit(parcels, offsets).items():
+            self._holdings[partition].committed, self._holdings[partition].offset = (
+                committed,
+                committed.offset,
+            )
+        self._monitor.commit(results, time.monotonic() - began)
+
+    def _offsets(self) -> dict[int, int]:
+        return {partition: held.offset for partition, held in self._holdings.items()}
+
+    def _complain(self, kind: str, message: str) -> None:
+        if time.monotonic() >= self._complained.get(kind, 0.0):
+            self._complained[kind] = time.monotonic() + _QUIET_SECONDS
+            log.warning("%s", message)
+
+
+def _parcels(
+    session: Session, engine: Engine, writer: OutputWriter, messages: Messages, result: Result
+) -> list[Parcel]:
+    partition, rows = messages.partition, result.rows
+    gone = keys_of(sorted(set(result.retired).difference(rows.machines)))
+    changed = [announcement.machine for announcement in result.announcements]
+    keys, values, headers = rejected(messages, result.rejections)
+    return [
+        session.parcel(
+            "state", partition, keys_of(rows.machines), engine.records.write(rows.heads, rows.states)
+        ),
+        session.parcel(
+            "estimates", partition, keys_of(result.estimates.machines), writer.estimates(result.estimates)
+        ),
+        *(session.parcel(role, partition, gone, [None] * len(gone)) for role in ("state", "estimates")),
+        session.parcel("changes", partition, keys_of(changed), writer.changes(result.announcements)),
+        session.parcel("rejected", partition, keys, values)._replace(headers=headers),
+    ]

@@ -1,0 +1,60 @@
+"""The five topics: creating them, and checking that they still fit together."""
+
+from modewatch.models.errors import InputError
+from modewatch.service.client.admin import Admin
+from modewatch.service.client.connection import Interrupted
+from modewatch.service.settings import KafkaSettings, ServeSettings
+
+# Only closed segments are compacted, so small ones keep a restore short.
+_COMPACTED = {
+    "cleanup.policy": "compact",
+    "segment.bytes": str(16 << 20),
+    "segment.ms": str(10 * 60 * 1000),
+    "min.cleanable.dirty.ratio": "0.3",
+}
+REGROWN_MEND = (
+    "Adding partitions moves machines away from their state. Start afresh with a new --topic-prefix, "
+    "and carry the history over with --warm-start."
+)
+
+
+def ensure_events_topic(admin: Admin, settings: KafkaSettings) -> int:
+    """Returns its partition count."""
+    topic = settings.topic("events")
+    if topic not in admin.partition_counts([topic]):
+        admin.create(topic, settings.partitions, {})
+    return _counts(admin, [topic])[topic]
+
+
+def ensure_topics(admin: Admin, settings: ServeSettings) -> tuple[int, dict[str, int]]:
+    """Returns the events topic's partition count, and each output topic's."""
+    partitions, state = ensure_events_topic(admin, settings), settings.topic("state")
+    wanted = {
+        state: _COMPACTED,
+        settings.topic("estimates"): {} if settings.every_event else _COMPACTED,
+        settings.topic("changes"): {},
+        settings.topic("rejected"): {},
+    }
+    if settings.topic("events") in wanted:
+        raise InputError("--events-topic names one of the service's own topics. Choose another.")
+    for topic in wanted.keys() - admin.partition_counts(list(wanted)):
+        admin.create(topic, partitions, wanted[topic])
+    counts = _counts(admin, list(wanted))
+    if counts[state] != partitions:
+        raise InputError(
+            f"{settings.topic('events')} has {partitions} partitions but {state} has {counts[state]}, "
+            f"and they must match. {REGROWN_MEND}"
+        )
+    if admin.cleanup_policy(state) not in (None, "compact"):
+        raise InputError(
+            f"{state} would lose machines' state to retention. Mend it with: kafka-configs.sh --alter "
+            f"--topic {state} --add-config cleanup.policy=compact"
+        )
+    return partitions, counts
+
+
+def _counts(admin: Admin, topics: list[str]) -> dict[str, int]:
+    counts = admin.partition_counts(topics)
+    if missing := set(topics) - counts.keys():
+        raise Interrupted(f"the broker does not list {', '.join(sorted(missing))} yet")
+    return counts

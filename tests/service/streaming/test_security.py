@@ -1,0 +1,100 @@
+"""TLS, log-ins and permissions, against the test broker's own secure listeners."""
+
+from contextlib import closing
+
+import pytest
+from kafka.admin import ACL, ACLFilter, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+
+from modewatch.models.errors import InputError
+from modewatch.service.client import connection
+from modewatch.service.client.admin import Admin
+from modewatch.service.settings import ServeSettings
+from modewatch.service.streaming.topics import ensure_topics
+from tests.broker import make_certificate
+from tests.serving import Served
+
+
+@pytest.fixture(autouse=True)
+def quick_refusals(monkeypatch):
+    monkeypatch.setattr(connection, "BOOTSTRAP_SECONDS", 1)
+
+
+def sasl(broker, **changes):
+    login = {"sasl_mechanism": "SCRAM-SHA-256", "sasl_username": "plant", "sasl_password": broker.password}
+    return {
+        "bootstrap_servers": broker.sasl_address,
+        "tls_ca": broker.folder / "broker.crt",
+        **login,
+        **changes,
+    }
+
+
+def mutual(broker, **changes):
+    files = {"tls_ca": "broker.crt", "tls_certificate": "client.crt", "tls_key": "client.key"}
+    paths = {name: broker.folder / file for name, file in files.items()}
+    return {"bootstrap_servers": broker.tls_address, **paths, **changes}
+
+
+def set_up(topics, given):
+    settings = ServeSettings(topic_prefix=topics.prefix, partitions=1, **given)
+    with closing(Admin(settings, 10)) as admin:
+        return ensure_topics(admin, settings)[0]
+
+
+def test_the_whole_job_runs_over_tls_and_scram_and_shows_the_password_nowhere(plant, topics, tmp_path):
+    broker, secret = topics.broker, tmp_path / "password"
+    secret.write_text(broker.password + "\n")
+    given = sasl(broker, sasl_password="", sasl_password_file=secret, sasl_mechanism="SCRAM-SHA-512")
+    variables = {f"MODEWATCH_{name.upper()}": str(value) for name, value in given.items()}
+    topics.publish(plant.model, plant.log)
+    with Served(plant.model, *topics.naming, **variables) as served:
+        topics.caught_up(served)
+        shown = served.log + "".join(
+            served.get(path)[1] for path in ("/", "/metrics", "/api/machines", "/readyz")
+        )
+    assert topics.difference_from_predict(plant.model, plant.log) < 1e-9
+    assert broker.password not in shown
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "SCRAM-SHA-256"])
+def test_a_right_password_logs_in_and_a_wrong_one_is_named(topics, mechanism):
+    assert set_up(topics, sasl(topics.broker, sasl_mechanism=mechanism)) == 1
+    with pytest.raises(InputError, match="refused the log-in") as refusal:
+        set_up(topics, sasl(topics.broker, sasl_mechanism=mechanism, sasl_password="hunter2"))
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_mutual_tls_needs_a_certificate_that_the_broker_trusts(topics, tmp_path):
+    assert set_up(topics, mutual(topics.broker)) == 1
+    make_certificate(tmp_path, "client")
+    for certificate, key in ((None, None), (tmp_path / "client.crt", tmp_path / "client.key")):
+        with pytest.raises(InputError, match="--tls-certificate"):
+            set_up(topics, mutual(topics.broker, tls_certificate=certificate, tls_key=key))
+
+
+def test_an_untrusted_broker_or_one_of_another_name_is_refused(topics):
+    other_name = topics.broker.sasl_address.replace("127.0.0.1", "localhost")
+    for changes in ({"tls_ca": None, "tls": True}, {"bootstrap_servers": other_name}):
+        with pytest.raises(InputError, match="certificate is not trusted"):
+            set_up(topics, sasl(topics.broker, **changes))
+
+
+def test_a_user_who_may_not_create_topics_is_told_the_command(topics):
+    topic = ResourcePattern(ResourceType.TOPIC, topics["events"])
+    cluster = ResourcePattern(ResourceType.CLUSTER, "kafka-cluster")
+    rules = [
+        ("User:plant", "*", ACLOperation.DESCRIBE, ACLPermissionType.ALLOW, on) for on in (topic, cluster)
+    ]
+    with topics.admin() as admin:
+        admin.create_acls([ACL(*rule) for rule in rules])
+        try:
+            with pytest.raises(InputError, match=f"kafka-topics.sh --create --topic {topics['events']}"):
+                set_up(topics, sasl(topics.broker))
+        finally:
+            admin.delete_acls([ACLFilter(*rule) for rule in rules])
+
+
+def test_a_state_topic_that_would_expire_is_refused(topics):
+    topics.create("state", partitions=1)
+    with pytest.raises(InputError, match=r"cleanup\.policy=compact"):
+        set_up(topics, {"bootstrap_servers": topics.broker.address})

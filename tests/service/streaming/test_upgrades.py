@@ -1,0 +1,114 @@
+"""New models, warm starts, and offsets that the broker no longer has."""
+
+import shutil
+
+import pytest
+
+from tests.serving import largest_difference, predicted
+
+
+@pytest.fixture
+def halves(plant, tmp_path):
+    """The log, cut in time."""
+    header, *rows = plant.log.read_text().splitlines()
+    paths = tmp_path / "early.csv", tmp_path / "late.csv"
+    for path, late in zip(paths, (False, True), strict=True):
+        path.write_text("\n".join([header, *(r for r in rows if (r.split(",")[1] > "2025-01-10") == late)]))
+    return paths
+
+
+def difference(topics, model, log):
+    rows, estimates = predicted(model, log, "--last"), topics.estimates()
+    return largest_difference([estimates[row["machine"]] for row in rows], rows)
+
+
+def expire_events(topics):
+    with topics.admin() as admin:
+        admin.delete_records(topics.offsets("events"))
+
+
+def test_a_damaged_model_is_refused_and_a_sound_one_goes_live_without_old_changes(plant, topics, tmp_path):
+    model = shutil.copy(plant.model, tmp_path / "model.json")
+    topics.publish(model, plant.log)
+    with topics.serve(model) as served:
+        topics.caught_up(served)
+        changes = topics.read("changes")
+        changed_at = served.by_machine("mode_change_timestamp_seconds")
+        model.write_bytes(plant.other_model.read_bytes()[:-100])
+        served.until(lambda: served.total("refused_models_total"))
+        assert served.is_ready()
+        old = served.samples("model_info")
+
+        shutil.copy(plant.other_model, model)
+        served.until(lambda: served.samples("model_info") != old)
+        assert difference(topics, model, plant.log) < 1e-9
+        assert topics.read("changes") == changes
+        assert served.by_machine("mode_change_timestamp_seconds") == changed_at
+
+
+def test_an_upgrade_after_the_events_expired_keeps_maintenance_times_and_logs_restore_the_rest(plant, topics):
+    topics.publish(plant.model, plant.log)
+    kept = ("last_maintenance_timestamp_seconds", "last_reading_timestamp_seconds")
+    with topics.serve(plant.model) as served:
+        before = [sorted(topics.caught_up(served).samples(name), key=str) for name in kept]
+        assert served.stop() == 0
+    assert all(before)
+    expire_events(topics)
+    with topics.serve(plant.other_model) as served:
+        assert [sorted(served.ready().samples(name), key=str) for name in kept] == before
+        assert served.total("partial_history") == 6
+        assert served.stop() == 0
+    with topics.serve(plant.other_model, "--warm-start", plant.log) as served:
+        assert served.ready().total("partial_history") == 0
+    assert difference(topics, plant.other_model, plant.log) < 1e-9
+
+
+def test_a_first_start_warmed_from_logs_equals_the_whole_history(plant, topics, halves):
+    early, late = halves
+    with topics.serve(plant.model, "--warm-start", early) as served:
+        assert len(served.ready().by_machine("remaining_mean")) == 6
+        assert topics.read("changes") == []
+        topics.publish(plant.model, late)
+        topics.caught_up(served)
+    assert difference(topics, plant.model, plant.log) < 1e-9
+
+
+def test_a_group_that_the_broker_forgot_resumes_from_its_state(plant, topics, halves):
+    early, late = halves
+    topics.publish(plant.model, early)
+    with topics.serve(plant.model) as served:
+        assert topics.caught_up(served).stop() == 0
+    with topics.admin() as admin:
+        admin.delete_groups([topics.prefix])
+    assert topics.consumed() == 0
+    topics.publish(plant.model, late)
+    with topics.serve(plant.model) as served:
+        topics.caught_up(served)
+    assert topics.difference_from_predict(plant.model, plant.log) < 1e-9
+    assert topics.read("rejected") == []
+
+
+def test_events_that_expired_unread_stop_the_service_until_it_is_told_to_skip_them(plant, topics, halves):
+    early, late = halves
+    topics.publish(plant.model, early)
+    with topics.serve(plant.model) as served:
+        assert topics.caught_up(served).stop() == 0
+    topics.publish(plant.model, late)
+    expire_events(topics)
+    with topics.serve(plant.model) as served:
+        assert "--skip-expired" in served.refusal()
+    with topics.serve(plant.model, MODEWATCH_SKIP_EXPIRED="true") as served:
+        assert len(topics.caught_up(served).by_machine("off")) == 6
+
+
+def test_partitions_added_under_a_running_service_stop_it_even_if_the_state_topic_grew_too(plant, topics):
+    topics.publish(plant.model, plant.log)
+    with topics.serve(plant.model) as served:
+        topics.caught_up(served)
+        with topics.admin() as admin:
+            admin.create_partitions({topics["events"]: 4})
+        assert "has 4 partitions but" in served.refusal()
+    with topics.admin() as admin:
+        admin.create_partitions({topics["state"]: 4})
+    with topics.serve(plant.model) as served:
+        assert "had 3 partitions" in served.refusal()
