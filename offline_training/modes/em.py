@@ -1,5 +1,6 @@
 """Structural EM (section 3.4): EM on the numbers, with a search for the arcs between spells of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -58,6 +59,17 @@ class Totals(NamedTuple):
     tallies: Floats
 
 
+class Effort(NamedTuple):
+    tolerance: float
+    """Nats a row: a smaller gain is none."""
+    iterations: int
+    """The most between two searches."""
+    searches: int
+    regimes_apart: bool
+    from_empty: bool
+    """Whether to search from the empty network too, as the paper does, and not only from the present one."""
+
+
 @dataclass(frozen=True)
 class Fit:
     draft: Draft
@@ -71,6 +83,11 @@ class Fit:
         """BIC, as a penalised log-likelihood."""
         parameters = self.draft.emission_parameters + self.draft.modes**2
         return float(self.totals.log_likelihood - 0.5 * np.log(self.totals.readings + 1) * parameters)
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        """Lower is better."""
+        return len(self.empty), -self.score
 
     @property
     def empty(self) -> Ints:
@@ -181,56 +198,62 @@ def refine(draft: Draft, data: Batches, tolerance: float, limit: int) -> Fit:
     return Fit(draft, totals, limit, converged=False)
 
 
-def best_structures(draft: Draft, data: Batches, family: str, regimes_apart: bool) -> tuple[Structure, ...]:
-    """The arcs that the family allows with the best expected score, searched for from the draft's own."""
-    levels = data.units.levels
-    if family == "independent":
-        return (((),) * len(levels),) * draft.modes
+def mode_scores(
+    draft: Draft, data: Batches, penalty_share: float, regimes_apart: bool
+) -> Callable[[int], search.Neighbours]:
+    """For each mode, the expected scores of families, with this share of BIC's penalty."""
     parts = list(data.each(lambda batch: (batch, expect(draft, batch))))
-    penalty = 0.0 if family == "tree" else 0.5 * np.log(sum(batch.readings for batch, _ in parts) + 1)
+    penalty = penalty_share * 0.5 * np.log(sum(batch.readings for batch, _ in parts) + 1)
 
     def neighbours(mode: int) -> search.Neighbours:
         rows, weights = [], []
         for batch, expected in parts:
-            whole = ~expected.doubt[mode] & (expected.weights[mode] > _SEARCH_WEIGHT)
-            rows.append(batch.columns[:, whole].T)
+            whole = np.flatnonzero(~expected.doubt[mode] & (expected.weights[mode] > _SEARCH_WEIGHT))
+            rows.append(batch.columns.T[whole])
             weights.append(expected.weights[mode, whole])
             if completed := _complete(draft, batch, expected, mode, _SEARCH_WEIGHT):
                 rows.append(completed.rows)
                 weights.append(completed.weights)
-        return Scores(
-            data.units, np.concatenate(rows), np.concatenate(weights), penalty, regimes_apart
-        ).neighbours
+        scores = Scores(data.units, np.concatenate(rows), np.concatenate(weights), penalty, regimes_apart)
+        return scores.neighbours
 
-    def own(mode: int) -> Structure:
+    return neighbours
+
+
+def best_structures(draft: Draft, data: Batches, family: str, effort: Effort) -> tuple[Structure, ...]:
+    """The family's arcs with the best expected score."""
+    levels, modes = data.units.levels, range(draft.modes)
+    empty: Structure = ((),) * len(levels)
+    if family == "independent":
+        return (empty,) * draft.modes
+    neighbours = mode_scores(draft, data, float(family != "tree"), effort.regimes_apart)
+
+    def searched(scores: search.Neighbours, present: Structure) -> Structure:
         if family == "tree":
-            return search.spanning_tree(levels, neighbours(mode))
-        return search.tabu_search(levels, neighbours(mode), draft.structures[mode])
+            return search.spanning_tree(levels, scores)
+        return search.best_network(levels, scores, [present, empty] if effort.from_empty else [present])
 
     if family == "shared":
-        together = search.summed(list(data.across(neighbours, range(draft.modes))))
-        return (search.tabu_search(levels, together, draft.structures[0]),) * draft.modes
-    return tuple(data.across(own, range(draft.modes)))
+        return (
+            searched(search.summed(list(data.across(neighbours, modes))), draft.structures[0]),
+        ) * draft.modes
+    return tuple(data.across(lambda mode: searched(neighbours(mode), draft.structures[mode]), modes))
 
 
-class Effort(NamedTuple):
-    tolerance: float
-    """Nats a row: a smaller gain is none."""
-    iterations: int
-    """The most between two searches."""
-    searches: int
-    regimes_apart: bool
+def rewire(draft: Draft, data: Batches, structures: tuple[Structure, ...]) -> Draft:
+    """One EM iteration whose M step is for other arcs."""
+    layout = lay_out(data.units.levels, structures, draft.packed.outliers)
+    rewired = replace(draft, structures=structures, packed=layout)
+    return maximise(rewired, total(draft, data, layout), data.units.floor)
 
 
 def fit(draft: Draft, data: Batches, family: str, effort: Effort) -> Fit:
     """Structural EM. It has converged when neither an iteration nor a search gains anything."""
     iterations, last = 0, None
     for _ in range(effort.searches):
-        structures = best_structures(draft, data, family, effort.regimes_apart)
+        structures = best_structures(draft, data, family, effort)
         if structures != draft.structures:
-            layout = lay_out(data.units.levels, structures, draft.packed.outliers)
-            rewired = replace(draft, structures=structures, packed=layout)
-            draft = maximise(rewired, total(draft, data, layout), data.units.floor)
+            draft = rewire(draft, data, structures)
         elif last and last.converged:
             return replace(last, iterations=iterations)
         latest = refine(draft, data, effort.tolerance, effort.iterations)

@@ -11,15 +11,19 @@ from modewatch.offline_training.modes import em
 from modewatch.offline_training.modes.batches import Batch, Batches
 from modewatch.offline_training.modes.drafts import Draft
 from modewatch.offline_training.modes.em import Effort, Expectation, Fit
+from modewatch.offline_training.modes.networks import search
 from modewatch.offline_training.modes.networks.estimation import plain_numbers
 
-GROWING = Effort(tolerance=3e-4, iterations=15, searches=2, regimes_apart=True)
+GROWING = Effort(tolerance=3e-4, iterations=15, searches=2, regimes_apart=True, from_empty=False)
 _TWIN_ITERATIONS = 4
 _TRIAL_ITERATIONS = 5
 _FINALISTS = 2
 _ROWS_PER_DIRECTION = 1500
 _MOST_INDICATORS = 8
 _SURPRISE = 5.0
+_SHAKES, _SHAKE_ITERATIONS = 8, 4
+# The share of BIC's penalty while shaking, and the usual certainty of the mode above which it is needless.
+_GENEROUS, _CLEAR = 0.1, 0.85
 
 
 class Grower:
@@ -36,7 +40,15 @@ class Grower:
         numbers = plain_numbers(units.levels, self._batch.values, units.floor)
         return self._settle(Draft.plain(units.levels, [numbers], self._outliers))
 
-    def grow(self, draft: Draft, by: int = 1) -> Fit:
+    def resize(self, draft: Draft, modes: int) -> Fit:
+        """A fit with another number of modes, near the draft's own."""
+        return (
+            self._grow(draft, modes - draft.modes)
+            if modes > draft.modes
+            else self._prune(draft, draft.modes - modes)
+        )
+
+    def _grow(self, draft: Draft, by: int) -> Fit:
         """A fit with more modes, none of them empty."""
         expected, emitted = em.expect(draft, self._batch), em.emit(draft.packed, self._batch)
         rated = []
@@ -49,34 +61,66 @@ class Grower:
         trials = [em.refine(each, self._data, GROWING.tolerance, _TRIAL_ITERATIONS) for each in drafts]
         for trial in sorted(trials, key=lambda each: -each.score):
             if not len(trial.empty) and not len((grown := self._settle(trial.draft)).empty):
-                return grown
+                return self.shake(grown)
         # The data hold no further mode. Copies of the largest ones keep the count, and cannot be empty.
         largest = np.argsort(-expected.weights.sum(axis=1))[:by]
         return em.refine(draft.take([*range(draft.modes), *largest]), self._data, 0, 0)
 
-    def prune(self, draft: Draft) -> Fit:
-        """A fit without the mode that is missed least."""
-        emitted = em.emit(draft.packed, self._batch)
+    def _prune(self, draft: Draft, by: int) -> Fit:
+        """A fit without the modes that are missed least."""
+        emitted, modes = em.emit(draft.packed, self._batch), np.arange(draft.modes)
 
-        def rating(kept: list[int]) -> float:
-            rest = draft.take(kept)
+        def rating(gone: int) -> float:
+            kept = np.delete(modes, gone)
+            rest = draft.take(kept.tolist())
             return float(
                 em.log_likelihood(rest.starts, rest.transition, emitted.take(kept, 1), self._batch).sum()
             )
 
-        choices = [[mode for mode in range(draft.modes) if mode != gone] for gone in range(draft.modes)]
-        drafts = [draft.take(kept) for kept in sorted(choices, key=rating, reverse=True)[:_FINALISTS]]
+        spare = sorted(range(draft.modes), key=rating, reverse=True)
+        drafts = [
+            draft.take(np.delete(modes, spare[place : place + by]).tolist()) for place in range(_FINALISTS)
+        ]
         trials = [em.refine(each, self._data, GROWING.tolerance, _TRIAL_ITERATIONS) for each in drafts]
-        return self._settle(max(trials, key=lambda each: each.score).draft)
+        return self.shake(self._settle(min(trials, key=lambda each: each.rank).draft))
 
     def improve(self, fit: Fit, rounds: int) -> Fit:
         """Add a mode and drop the least useful, for as long as that helps: it undoes early greedy choices."""
         for _ in range(rounds if fit.draft.modes > 1 else 0):
-            other = self.prune(self.grow(fit.draft).draft)
+            other = self._prune(self._grow(fit.draft, 1).draft, 1)
             if len(other.empty) or other.score < fit.score + 10 * GROWING.tolerance * self._batch.readings:
                 break
             fit = other
         return fit
+
+    def shake(self, fit: Fit) -> Fit:
+        """Try to free a fit from its arcs.
+
+        Where modes overlap, structural EM locks up: the arcs decide which rows a mode gets, and those rows
+        confirm the arcs. Some rounds on generous networks, each in a new order, let the rows move.
+        """
+        draft, levels = fit.draft, fit.draft.levels
+        weights = em.expect(draft, self._batch).weights
+        if (
+            self._family == "independent"
+            or len(levels) < 2
+            or weights.max(axis=0).sum() >= _CLEAR * weights.sum()
+        ):
+            return fit
+        for _ in range(_SHAKES):
+            neighbours = em.mode_scores(draft, self._data, _GENEROUS, regimes_apart=True)
+            scores = [neighbours(mode) for mode in range(draft.modes)]
+            if self._family == "shared":
+                structures = [
+                    search.in_random_order(levels, search.summed(scores), self._random)
+                ] * draft.modes
+            else:
+                structures = [search.in_random_order(levels, each, self._random) for each in scores]
+            draft = em.refine(
+                em.rewire(draft, self._data, tuple(structures)), self._data, 0, _SHAKE_ITERATIONS
+            ).draft
+        shaken = em.fit(draft, self._data, self._family, GROWING._replace(from_empty=True))
+        return shaken if shaken.score > fit.score and not len(shaken.empty) else fit
 
     def _settle(self, draft: Draft) -> Fit:
         return em.fit(draft, self._data, self._family, GROWING)

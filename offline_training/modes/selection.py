@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 import numba
@@ -31,7 +32,7 @@ _SELECTION_BUDGET = 700_000
 _STRUCTURE_BUDGET = 2_500_000
 _PASSES_BUDGET = 1_200_000_000
 _ROW_OVERHEAD, _INCOMPLETE_FACTOR, _GAP_COST = 10, 10, 2
-_FINAL = Effort(tolerance=2e-5, iterations=60, searches=12, regimes_apart=False)
+_FINAL = Effort(tolerance=2e-5, iterations=60, searches=12, regimes_apart=False, from_empty=True)
 _IMPROVEMENTS = 4
 
 
@@ -120,12 +121,13 @@ class _Learner:
         if most == 1 or not folds.readings.any():
             return self.fresh(1, thorough), ()
         if thorough:
-            trials = validation.restarted(folds, self.random_drafts, self.family, most, self.pool)
-        else:
-            trials = validation.grown(
-                folds, [self.grower(fold.training) for fold in folds.folds], most, self.pool
+            tried = validation.by_restarting(
+                folds, self.random_drafts, self.family, most, self.pool, self.progress
             )
-        trial, curve = validation.choose(folds, trials, self.progress)
+        else:
+            growers = [self.grower(fold.training) for fold in folds.folds]
+            tried = validation.by_growing(folds, growers, most, self.pool, self.progress)
+        trial, curve = validation.choose(folds, tried)
         return trial.drafts, curve
 
     def fresh(self, modes: int, thorough: bool) -> list[Draft]:
@@ -134,7 +136,7 @@ class _Learner:
         draft = grower.first().draft
         for count in list(validation.counts_up_to(modes))[1:]:
             self.progress(f"{count} of {modes} modes")
-            draft = grower.grow(draft, count - draft.modes).draft
+            draft = grower.resize(draft, count).draft
         starts = self.random_drafts(modes) if thorough else []
         restarts = self.pool.map(
             lambda start: validation.from_scratch(start, batch, self.family).draft, starts
@@ -144,17 +146,20 @@ class _Learner:
     def resized(self, draft: Draft, modes: int) -> Draft:
         grower = self.grower(self.batch)
         while draft.modes != modes:
-            draft = (grower.grow if draft.modes < modes else grower.prune)(draft).draft
+            draft = grower.resize(draft, draft.modes + (1 if draft.modes < modes else -1)).draft
         return draft
 
     def best_of(self, drafts: list[Draft]) -> Draft:
         """Fit each draft to the whole sample, improve the two best, and take the better."""
         data = Batches.single(self.batch)
         fits = sorted(
-            self.pool.map(lambda draft: em.fit(draft, data, self.family, GROWING), drafts), key=_rank
+            self.pool.map(lambda draft: em.fit(draft, data, self.family, GROWING), drafts),
+            key=attrgetter("rank"),
         )
         growers = [self.grower(self.batch) for _ in fits[:2]]
-        return min(self.pool.map(Grower.improve, growers, fits, [_IMPROVEMENTS] * 2), key=_rank).draft
+        return min(
+            self.pool.map(Grower.improve, growers, fits, [_IMPROVEMENTS] * 2), key=attrgetter("rank")
+        ).draft
 
     def final(self, draft: Draft, pieces: Pieces, wanted: int | None) -> Fit:
         """Run structural EM to the end. Modes that empty are dropped, or replaced if a number is wanted."""
@@ -177,10 +182,6 @@ class _Learner:
         return Fit(
             more.draft, more.totals, fit.iterations + more.iterations, fit.converged and more.converged
         )
-
-
-def _rank(fit: Fit) -> tuple[int, float]:
-    return len(fit.empty), -fit.score
 
 
 def _check(sequences: Sequences, modes: int | None, family: str, start: Hmm | None, most_modes: int) -> None:

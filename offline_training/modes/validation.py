@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from itertools import repeat
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,14 +13,17 @@ from modewatch.models.records import Floats, Ints
 from modewatch.offline_training.modes import em
 from modewatch.offline_training.modes.batches import Batch, Batches
 from modewatch.offline_training.modes.drafts import Draft
+from modewatch.offline_training.modes.em import Fit
 from modewatch.offline_training.modes.growth import GROWING, Grower
 from modewatch.offline_training.modes.networks.estimation import plain_numbers
 from modewatch.offline_training.modes.sequences import Pieces, deal
 from modewatch.offline_training.modes.units import Units
 
+Progress = Callable[[str], None]
+
 PAPER_FOLDS = 10
 _PAPER_RESTARTS = 30
-_FROM_SCRATCH = GROWING._replace(searches=8)
+_FROM_SCRATCH = GROWING._replace(searches=8, from_empty=True)
 # How many counts in a row must bring nothing before the search stops.
 _PATIENCE = 2
 # A smaller gain, in nats a row, is never worth a mode.
@@ -82,14 +86,38 @@ def counts_up_to(most: int) -> Iterator[int]:
     yield most
 
 
-def grown(folds: Folds, growers: list[Grower], most: int, pool: Executor) -> Iterator[Trial]:
-    """The default: each fold grows its own modes, so nothing held out leaks into them."""
-    drafts = [fit.draft for fit in pool.map(Grower.first, growers)]
-    for modes in counts_up_to(most):
-        if modes > 1:
-            strides = [modes - draft.modes for draft in drafts]
-            drafts = [fit.draft for fit in pool.map(Grower.grow, growers, drafts, strides)]
-        yield Trial(drafts, folds.score(drafts))
+def by_growing(
+    folds: Folds, growers: list[Grower], most: int, pool: Executor, progress: Progress
+) -> list[Trial]:
+    """The default. Each fold grows its own modes, so nothing held out leaks into them.
+
+    A mode added late often makes up for an early mistake. So the folds then shed modes again, and keep
+    whichever fit of each size is the better on their own rows, until a size is clearly too small.
+    """
+    fits: list[list[Fit]] = []
+
+    def trial(row: list[Fit]) -> Trial:
+        drafts = [fit.draft for fit in row]
+        return Trial(drafts, folds.score(drafts))
+
+    def grown(modes: int) -> Trial:
+        if fits:
+            fits.append(
+                list(pool.map(Grower.resize, growers, [fit.draft for fit in fits[-1]], repeat(modes)))
+            )
+        else:
+            fits.append(list(pool.map(Grower.first, growers)))
+        return trial(fits[-1])
+
+    tried = _while_helpful(folds, map(grown, counts_up_to(most)), progress)
+    for place in range(len(tried) - 2, 0, -1):
+        larger, modes = [fit.draft for fit in fits[place + 1]], fits[place][0].draft.modes
+        shrunk = pool.map(Grower.resize, growers, larger, repeat(modes))
+        fits[place] = [min(pair, key=lambda fit: fit.rank) for pair in zip(fits[place], shrunk, strict=True)]
+        tried[place] = trial(fits[place])
+        if place < _smallest_within(_curve(folds.readings, tried), _LEAST_GAIN):
+            break
+    return tried
 
 
 def random_drafts(batch: Batch, modes: int, outliers: bool, random: np.random.Generator) -> list[Draft]:
@@ -110,37 +138,48 @@ def random_drafts(batch: Batch, modes: int, outliers: bool, random: np.random.Ge
     return drafts
 
 
-def from_scratch(draft: Draft, batch: Batch, family: str) -> em.Fit:
+def from_scratch(draft: Draft, batch: Batch, family: str) -> Fit:
     data = Batches.single(batch)
     # Arcs learned from a random start's blurred modes would explain away what should tell them apart.
     return em.fit(em.refine(draft, data, GROWING.tolerance, 5).draft, data, family, _FROM_SCRATCH)
 
 
-def restarted(
-    folds: Folds, starts: Callable[[int], list[Draft]], family: str, most: int, pool: Executor
-) -> Iterator[Trial]:
+def by_restarting(
+    folds: Folds,
+    starts: Callable[[int], list[Draft]],
+    family: str,
+    most: int,
+    pool: Executor,
+    progress: Progress,
+) -> list[Trial]:
     """The paper's protocol: fit every random start on every fold, and keep the one that generalises best."""
 
     def attempt(start: Draft) -> Trial:
         drafts = [from_scratch(start, fold.training, family).draft for fold in folds.folds]
         return Trial(drafts, folds.score(drafts))
 
-    for modes in counts_up_to(most):
-        yield max(pool.map(attempt, starts(modes)), key=lambda trial: trial.held_out.sum())
+    def best(modes: int) -> Trial:
+        return max(pool.map(attempt, starts(modes)), key=lambda trial: trial.held_out.sum())
+
+    return _while_helpful(folds, map(best, counts_up_to(most)), progress)
 
 
-def choose(
-    folds: Folds, trials: Iterator[Trial], progress: Callable[[str], None]
-) -> tuple[Trial, tuple[SelectionPoint, ...]]:
-    """Try more and more modes until they stop helping."""
+def _while_helpful(folds: Folds, trials: Iterator[Trial], progress: Progress) -> list[Trial]:
     tried: list[Trial] = []
     for trial in trials:
         tried.append(trial)
         curve = _curve(folds.readings, tried)
         progress(f"{curve[-1].modes} mode{'s' * (len(tried) > 1)}: held-out score {curve[-1].score:.4f}")
-        chosen = _smallest_within(curve, _LEAST_GAIN)
-        if len(tried) > chosen + _PATIENCE:
-            return tried[chosen], curve
+        if len(tried) > _smallest_within(curve, _LEAST_GAIN) + _PATIENCE:
+            break
+    return tried
+
+
+def choose(folds: Folds, tried: list[Trial]) -> tuple[Trial, tuple[SelectionPoint, ...]]:
+    """The smallest number of modes that is within a standard error of the best, or nearly as useful."""
+    curve = _curve(folds.readings, tried)
+    if len(tried) > (chosen := _smallest_within(curve, _LEAST_GAIN)) + _PATIENCE:
+        return tried[chosen], curve
     scores = [point.score for point in curve]
     gain = max(scores) - scores[0]
     creep = min(_CREEP_SHARE * gain, _CREEP_PER_VALUE * len(tried[0].drafts[0].levels))

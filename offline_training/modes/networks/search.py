@@ -10,7 +10,12 @@ from modewatch.models.compiled import kernel
 from modewatch.models.hmm import graphs
 from modewatch.models.hmm.graphs import Levels, Structure
 from modewatch.models.records import Flags, Floats
-from modewatch.offline_training.modes.networks.scores import FORBIDDEN, MOST_CELLS, MOST_SWITCH_VALUES
+from modewatch.offline_training.modes.networks.scores import (
+    FORBIDDEN,
+    MOST_CELLS,
+    MOST_PARENTS,
+    MOST_SWITCH_VALUES,
+)
 
 Neighbours: TypeAlias = Callable[[int, tuple[int, ...]], Floats]
 """`Scores.neighbours`, or a sum of them."""
@@ -22,7 +27,17 @@ _LEAST_GAIN = 1e-3
 _TOGGLE, _REVERSE = range(2)
 
 
-def tabu_search(levels: Levels, neighbours: Neighbours, start: Structure) -> Structure:
+def best_network(levels: Levels, neighbours: Neighbours, starts: Sequence[Structure]) -> Structure:
+    """The best that tabu search finds from any of the starts. A tie goes to the earlier."""
+    best, best_score = starts[0], -np.inf
+    for start in dict.fromkeys(starts):
+        found, score = _tabu_search(levels, neighbours, start)
+        if score > best_score + _LEAST_GAIN:
+            best, best_score = found, score
+    return best
+
+
+def _tabu_search(levels: Levels, neighbours: Neighbours, start: Structure) -> tuple[Structure, float]:
     """Add, delete or reverse one arc at a time, downhill if need be, and return the best network seen."""
     count = len(levels)
     current = best = start
@@ -49,7 +64,7 @@ def tabu_search(levels: Levels, neighbours: Neighbours, start: Structure) -> Str
             scores[child] = neighbours(child, current[child])
         if scores.trace() > best_score + _LEAST_GAIN:
             best, best_score, idle = current, scores.trace(), 0
-    return best
+    return best, best_score
 
 
 def spanning_tree(levels: Levels, neighbours: Neighbours) -> Structure:
@@ -70,6 +85,23 @@ def spanning_tree(levels: Levels, neighbours: Neighbours) -> Structure:
             structure, joined[child] = proposal, True
         else:
             gains[child, parent] = -np.inf
+    return structure
+
+
+def in_random_order(levels: Levels, neighbours: Neighbours, random: np.random.Generator) -> Structure:
+    """Shuffle the variables, and let each take its best parents among those before it."""
+    rank = random.random(len(levels)) + (np.array(levels) == 0)
+    structure: Structure = ((),) * len(levels)
+    for child in range(len(levels)):
+        while len(structure[child]) < MOST_PARENTS:
+            scores = neighbours(child, structure[child])
+            parent = int(np.where(rank < rank[child], scores, -np.inf).argmax())
+            if rank[parent] >= rank[child] or scores[parent] <= scores[child] + _LEAST_GAIN:
+                break
+            proposal = _toggled(structure, [(child, parent)])
+            if levels[parent] and not affordable(levels, proposal):
+                break
+            structure = proposal
     return structure
 
 
