@@ -89,8 +89,8 @@ class Merger:
             notes.append(f"Counted {self._repeats:,} repeated readings once.")
         if self._simultaneous:
             notes.append(
-                f"Left out {self._simultaneous:,} codes that share their machine and time with another code; "
-                "the first by name counts."
+                f"Left out codes that share their machine and time with another: {self._simultaneous:,}. "
+                "The first by name counts."
             )
         return self._events
 

@@ -91,10 +91,11 @@ def _only(marks: set[str]) -> str | None:
 
 def _decimal_marks(text: pl.Series) -> set[str]:
     """The decimal marks that the column's unambiguous numbers use."""
-    marked = text.filter(text.str.contains_any([".", ","]))
-    telling = marked.head(_EVIDENCE_CELLS)
-    if telling.str.contains(TWO_WAY_NUMBER).all():
+    for cells in (text.head(20 * _EVIDENCE_CELLS), text):
+        marked = cells.filter(cells.str.contains(r"[0-9][.,]|[.,][0-9]"))
         telling = marked.filter(~marked.str.contains(TWO_WAY_NUMBER)).head(_EVIDENCE_CELLS)
+        if len(telling) == _EVIDENCE_CELLS or len(cells) == len(text):
+            break
     fits = ({mark for mark in ".," if number_with(cell, mark) is not None} for cell in telling)
     return {mark for marks in fits if (mark := _only(marks))}
 

@@ -32,7 +32,9 @@ def data_rows(block: Block, layout: Layout, *, of_readings: bool) -> Block:
     noted: dict[str, Flags] = {}
     if layout.time and len(block.cells) > 1:
         worded = ~opening.str.contains(r"^[+-]?[0-9]").to_numpy()
-        noted["a lone cell"] = (filled == 1) & (worded | bool(machine))
+        # In an events file of just machines and times, a lone cell is an event that lacks the other.
+        spare = of_readings or len(block.cells) > len(machine) + len(layout.time)
+        noted["a lone cell"] = (filled == 1) & (worded | bool(machine)) & spare
         noted["totals"] = timeless[rows] & opening.str.contains(_SUMMARY).to_numpy()
         under_header = (block.rows[rows] == block.table.first_row) & of_readings
         noted["units"] = timeless[rows] & under_header & (numbers == 0)

@@ -15,7 +15,7 @@ import polars as pl
 from pydantic_core import from_json
 
 from modewatch.models.errors import InputError
-from modewatch.models.spelling import quoted
+from modewatch.models.spelling import name_key, quoted
 from modewatch.offline_training.logs.tables.blocks import (
     HEADER_ROWS,
     Block,
@@ -29,15 +29,17 @@ from modewatch.offline_training.logs.tables.limits import check_grid
 
 PIECE_BYTES = 16 << 20
 MAX_LINE_BYTES = 1 << 20
+_SPARE_COLUMNS = 2
+"""Read beyond the header's, to catch rows that an unquoted separator has shifted."""
 _JSON_ROWS = 8192
 _SAMPLE_LINES = 30
 _SAMPLE_WIDTH = 400
-_DIGITS_ALIKE = str.maketrans("023456789", "111111111")
+_DIGITS_ALIKE = bytes.maketrans(b"023456789", b"111111111")
 
 
 def text_blocks(file: IO[bytes], table: Table, expected: Expected) -> Iterator[Block]:
     pieces = _whole_lines(_as_utf8(file, table, expected.encoding), table)
-    first = next(pieces, b"")
+    first = next(pieces)
     if len(re.findall(rb"[\0-\x08]", first[:256])) > 2:
         raise InputError(f"{table.label} is not a log. Give CSV, TSV, JSON Lines, Parquet or xlsx.")
     start = b"".join(first[:1024].split())
@@ -53,6 +55,7 @@ def _as_utf8(file: IO[bytes], table: Table, encoding: str | None) -> Iterator[by
     while raw := file.read(PIECE_BYTES):
         # Plain ASCII shows nothing of the encoding, so the choice waits for the first other character.
         if decoder is None and not (raw.isascii() and b"\0" not in raw[:16]):
+            raw += file.read(8)  # That character may straddle the cut.
             decoder = codecs.getincrementaldecoder(_encoding_of(raw, encoding))()
         try:
             yield decoder.decode(raw).removeprefix("\ufeff").encode() if decoder else raw
@@ -75,19 +78,17 @@ def _encoding_of(raw: bytes, otherwise: str | None) -> str:
 
 def _whole_lines(pieces: Iterator[bytes], table: Table) -> Iterator[bytes]:
     """Cut between lines, and outside quotes where that is possible."""
-    rest = b""
+    text = b""
     for piece in pieces:
-        text = rest + (piece if b"\n" in piece else piece.replace(b"\r", b"\n"))
         cut = text.rfind(b"\n") + 1
         if b'"' in text and text.count(b'"', 0, cut) % 2:
             cut = _before_open_quote(text, cut)
-        if len(text) - cut > MAX_LINE_BYTES:
-            raise InputError(f"{table.label} has a line of over 1 MB. Is it a log?")
-        rest = text[cut:]
         if cut:
             yield text[:cut]
-    if rest:
-        yield rest
+        text = text[cut:] + (piece if b"\n" in piece else piece.replace(b"\r", b"\n"))
+        if len(text) - text.rfind(b"\n") > MAX_LINE_BYTES:
+            raise InputError(f"{table.label} has a line of over 1 MB. Is it a log?")
+    yield text
 
 
 def _before_open_quote(text: bytes, end: int) -> int:
@@ -100,9 +101,7 @@ def _before_open_quote(text: bytes, end: int) -> int:
 
 
 def _csv_blocks(first: bytes, later: Iterator[bytes], table: Table, expected: Expected) -> Iterator[Block]:
-    top = first[:MAX_LINE_BYTES].decode(errors="ignore").split("\n", 2 * HEADER_ROWS)[: 2 * HEADER_ROWS]
-    lines = [line[:_SAMPLE_WIDTH].strip("\r ") for line in top if line.strip()][-_SAMPLE_LINES:]
-    separator = _separator("\n".join(dict.fromkeys(line.translate(_DIGITS_ALIKE) for line in lines)))
+    separator = _separator(_outline(first))
     table.separator = separator
     if separator == " ":
         first, later = _single_spaced(first), map(_single_spaced, later)
@@ -121,9 +120,11 @@ def _csv_blocks(first: bytes, later: Iterator[bytes], table: Table, expected: Ex
     row_number = body + 1
     skipped = sum(map(len, itertools.islice(io.BytesIO(first), ends[body])))
     for piece in itertools.chain([first[skipped:]], later):
-        columns = _split(piece, separator, len(names) + 1, table, row_number)
-        _refuse_overflow(columns.pop(), len(names), table, row_number)
-        yield named_block(table, names, columns, row_number)
+        check_grid(piece.count(b"\n"), len(names), table.label)
+        columns = _split(piece, separator, len(names) + _SPARE_COLUMNS, table, row_number)
+        for beyond in columns[len(names) :]:
+            _refuse_overflow(beyond, len(names), table, row_number)
+        yield named_block(table, names, columns[: len(names)], row_number)
         row_number += len(columns[0])
 
 
@@ -131,12 +132,22 @@ def _lines(text: bytes) -> Iterator[str]:
     return (line.decode() for line in io.BytesIO(text))
 
 
+def _outline(text: bytes) -> str:
+    """Some early lines, reduced to what bears on the separator, so that no text can make sniffing slow."""
+    top = text[:MAX_LINE_BYTES].split(b"\n", 2 * HEADER_ROWS)[: 2 * HEADER_ROWS]
+    lines = [line[:_SAMPLE_WIDTH].strip(b"\r ") for line in top if line.strip()]
+    sample = b"\n".join(lines[:2] + lines[2:][-_SAMPLE_LINES:]).translate(_DIGITS_ALIKE)
+    sample = re.sub(rb'[^-+\n\t ,;|".:/1TZe][^-+\n\t ,;|".:/1]*', b"a", re.sub(rb"1{5,}", b"1111", sample))
+    return sample.decode()
+
+
 @lru_cache(maxsize=64)
 def _separator(sample: str) -> str:
     from clevercsv import Detector
 
+    candidates = [",", ";", "\t", "|"] + [" "] * (" " in sample.partition("\n")[0])
     with warnings.catch_warnings(action="ignore"):
-        dialect = Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "]) if sample else None
+        dialect = Detector().detect(sample, delimiters=candidates) if sample else None
     return (dialect and dialect.delimiter) or ","
 
 
@@ -147,12 +158,21 @@ def _single_spaced(text: bytes) -> bytes:
 
 
 def _split(text: bytes, separator: str, width: int, table: Table, first_row: int) -> list[pl.Series]:
-    check_grid(text.count(b"\n"), width - 1, table.label)
+    quote = None
+    if b'"' in text:
+        opening = f'{separator}"'.encode()
+        text = text.replace(f'{separator} "'.encode(), opening)
+        # Where no cell opens with one, a quotation mark is just a character, as in 3" pipe.
+        quote = '"' if opening in text or b'\n"' in text or text.startswith(b'"') else None
     # The columns go by number, so that no name of the user's is ever taken for a pattern.
     header = separator.join(map(str, range(width))).encode() + b"\n"
     try:
         frame = pl.read_csv(
-            header + text, separator=separator, infer_schema=False, truncate_ragged_lines=True
+            header + text,
+            separator=separator,
+            quote_char=quote,
+            infer_schema=False,
+            truncate_ragged_lines=True,
         )
     except pl.exceptions.PolarsError:
         lines = enumerate(io.BytesIO(text), start=first_row)
@@ -170,6 +190,8 @@ def _unclosed_quote(table: Table, row: int) -> InputError:
 
 
 def _refuse_overflow(beyond: pl.Series, width: int, table: Table, first_row: int) -> None:
+    if beyond.null_count() == len(beyond):
+        return
     rows = (beyond.str.strip_chars() != "").arg_true()
     if len(rows):
         raise InputError(
@@ -184,6 +206,11 @@ def _json_blocks(pieces: Iterator[bytes], table: Table) -> Iterator[Block]:
         records = [_json_record(line, table, row) for row, line in batch]
         names = list(dict.fromkeys(itertools.chain.from_iterable(records)))
         check_grid(len(records), len(names), table.label)
+        spellings = {name_key(name): name for name in reversed(names)}
+        if len(spellings) < len(names):
+            alike = {name: spellings[name_key(name)] for name in names}
+            records = [{alike[name]: value for name, value in record.items()} for record in records]
+            names = list(spellings.values())
         columns = [_json_column([record.get(name) for record in records]) for name in names]
         yield named_block(table, names, columns, batch[0][0])
 

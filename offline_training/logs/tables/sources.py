@@ -153,7 +153,7 @@ def _sheets(content: bytes, table: Table) -> dict[str, list[list[Any]]]:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {}
         for name in workbook.sheet_names:
-            sheet = workbook.get_sheet_by_name(name)
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
             if sheet.end:
                 check_grid(sheet.end[0] + 1, sheet.end[1] + 1, table.label)
                 sheets[name] = sheet.to_python(skip_empty_area=False)
@@ -161,8 +161,8 @@ def _sheets(content: bytes, table: Table) -> dict[str, list[list[Any]]]:
         raise
     except BaseException:  # A panic in the reader's Rust code is no Exception.
         raise InputError(
-            f"{table.label} is not a workbook that can be read. Unpack it if it is a zip archive; "
-            "if it is damaged or has a password, save it again without."
+            f"{table.label} is not a workbook that can be read. Unpack it if it is a zip archive. If it has "
+            "a password, damage or a stray cell far from its data, save the data in a new one."
         ) from None
     return sheets
 
