@@ -14,9 +14,9 @@ JOB = 'job="$job"'
 MACHINE = f'{JOB}, machine="$machine"'
 
 # A panel has one unit, but a log's time may be seconds or cycles. Seconds are shown as hours.
-IN_SECONDS = f'modewatch_model_info{{{JOB}, clock="timestamps", rows="readings"}}'
+IN_SECONDS = f'modewatch_model_info{{{JOB}, clock="timestamps"}}'
 IN_HOURS = f"scalar(3600 * max({IN_SECONDS}) or vector(1))"
-UNIT = "In hours, or in the log's own unit if that is a plain number or an interval column."
+UNIT = "In hours, or in the log's own unit if its time is a plain number."
 
 RISK = {"unit": "percentunit", "decimals": 0, "min": 0, "max": 1}
 RISK |= {"custom.cellOptions": {"type": "gauge"}, "color": {"mode": "continuous-GrYlRd"}}

@@ -29,7 +29,8 @@ spec:
           labelSelector: {matchLabels: *labels}
       containers:
         - name: modewatch
-          image: modewatch:local
+          # Built from the Dockerfile in this folder, which adds the model.
+          image: modewatch-with-model:1
           envFrom:
             - configMapRef: {name: modewatch-settings}
             - secretRef: {name: modewatch-secrets, optional: true}
@@ -56,10 +57,7 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: model, mountPath: /data, readOnly: true}
             - {name: scratch, mountPath: /tmp}
       volumes:
-        - name: model
-          configMap: {name: modewatch-model}
         - name: scratch
           emptyDir: {sizeLimit: 128Mi}

@@ -55,19 +55,20 @@ groups:
       # Machines, whichever replica has them --------------------------------------------------------------
       # Each rule drops the instance, and repeats its own last value while the fleet is unsettled. So a
       # restart or a partition's move neither fires nor resets an alert, and a retired machine's alerts end.
+      # A replica that is not ready may still show machines that another has taken over, so it is left out.
 
       - record: machine:modewatch_warning_risk:ratio
         expr: |
-          max by (job, machine) (modewatch_warning_risk_ratio)
+          max by (job, machine) (modewatch_warning_risk_ratio unless on (job, instance) modewatch_ready == 0)
           or (machine:modewatch_warning_risk:ratio and on (job) job:modewatch_unsettled:info)
       # A machine that is switched off is no reason to page anyone.
       - record: machine:modewatch_running_critical_risk:ratio
         expr: |
-          max by (job, machine) (modewatch_critical_risk_ratio * (1 - modewatch_off))
+          max by (job, machine) (modewatch_critical_risk_ratio * (1 - modewatch_off) unless on (job, instance) modewatch_ready == 0)
           or (machine:modewatch_running_critical_risk:ratio and on (job) job:modewatch_unsettled:info)
       - record: machine:modewatch_since_mode_change:seconds
         expr: |
-          time() - max by (job, machine) (modewatch_mode_change_timestamp_seconds)
+          time() - max by (job, machine) (modewatch_mode_change_timestamp_seconds unless on (job, instance) modewatch_ready == 0)
           or (machine:modewatch_since_mode_change:seconds and on (job) job:modewatch_unsettled:info)
       # 0 for as long as the machine stays in the mode.
       - record: machine_mode:modewatch_since_bad_mode:seconds
@@ -77,6 +78,7 @@ groups:
               0 * modewatch_bad_mode_entry_timestamp_seconds and modewatch_confirmed_mode_info
               or time() - modewatch_bad_mode_entry_timestamp_seconds
             ) * on (job, instance, mode) group_left (severity) modewatch_model_mode_info
+            unless on (job, instance) modewatch_ready == 0
           )
           or (machine_mode:modewatch_since_bad_mode:seconds and on (job) job:modewatch_unsettled:info)
       # Silence as a multiple of the threshold. Only a replica that is up to date can tell.
@@ -89,7 +91,7 @@ groups:
           or (machine:modewatch_silence:ratio and on (job) job:modewatch_unsettled:info)
       - record: machine:modewatch_surprise:ratio
         expr: |
-          max by (job, machine) (modewatch_surprise_ratio)
+          max by (job, machine) (modewatch_surprise_ratio unless on (job, instance) modewatch_ready == 0)
           or (machine:modewatch_surprise:ratio and on (job) job:modewatch_unsettled:info)
 
       # Alerts on machines --------------------------------------------------------------------------------

@@ -11,7 +11,7 @@ from modewatch.models.model_file import Model
 from modewatch.models.records import Flags, Ints
 from modewatch.models.times import format_time
 from modewatch.service.status import Fleet, Health, Machine, Status, Survival
-from modewatch.service.web.urgency import LEVELS, by_urgency, levels
+from modewatch.service.web.urgency import LEVELS, by_urgency, due_levels, levels
 
 Document: TypeAlias = dict[str, Any]
 
@@ -53,7 +53,7 @@ def machine_document(machine: Machine) -> Document:
     fleet, model = machine.fleet, machine.fleet.model
     (estimate,) = _estimates(fleet, np.zeros(1, dtype=np.int64))
     laws = [_distribution(law) for law in machine.forecasts]
-    kinds = {}
+    kinds: dict[str, Document] = {}
     for index, kind in enumerate(model.kinds):
         kinds[kind.name] = {"last_maintenance": _time(fleet.last_maintenance[0, index].item(), model)}
         if laws:
@@ -71,15 +71,15 @@ def machine_document(machine: Machine) -> Document:
 
 def _distribution(law: Survival) -> Document | None:
     """None for a kind that training never saw follow a reading."""
-    known = np.isfinite(law.survival).all()
-    return {"times": law.times.tolist(), "survival": law.survival.tolist()} if known else None
+    return {"times": law.times.tolist(), "survival": law.survival.tolist()} if len(law.times) else None
 
 
 def _matching(fleet: Fleet, text: str) -> Flags:
     """(M,) whether the text is in the machine's name or in its confirmed mode's."""
     named = np.array([text in name.casefold() for name in fleet.machines], dtype=bool)
     modes = [index for index, mode in enumerate(fleet.model.modes) if text in mode.name.casefold()]
-    return named | np.isin(fleet.confirmed_mode, modes)
+    named[np.isin(fleet.confirmed_mode, modes)] = True
+    return named
 
 
 def _time(value: float, model: Model) -> str | float | None:
@@ -136,6 +136,7 @@ def _estimates(fleet: Fleet, rows: Ints) -> list[Document]:
         "machine": [fleet.machines[row] for row in rows.tolist()],
         "time": [_time(value, model) for value in fleet.time[rows].tolist()],
         "urgency": [LEVELS[level] for level in levels(fleet)[rows].tolist()],
+        "due": [LEVELS[level] if level else None for level in due_levels(fleet)[rows].tolist()],
         "mode": [names[mode] for mode in fleet.mode[rows].tolist()],
         "mode_probability": fleet.belief[rows, fleet.mode[rows]].tolist(),
         "confirmed_mode": [names[mode] for mode in fleet.confirmed_mode[rows].tolist()],

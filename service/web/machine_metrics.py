@@ -92,8 +92,8 @@ class MachineSeries:
 
     def _times(self) -> Iterator[str]:
         """A count of cycles must not pass for a date, so the names say which clock the log has."""
-        fleet = self._fleet
-        suffix = "timestamp_seconds" if fleet.model.layout.timestamps else "time"
+        fleet, layout = self._fleet, self._fleet.model.layout
+        suffix = "timestamp_seconds" if layout.timestamps else "time"
         yield self._each(f"last_reading_{suffix}", "The time of its newest reading.", fleet.last_reading)
         yield self._split(
             f"last_maintenance_{suffix}",
@@ -101,7 +101,7 @@ class MachineSeries:
             self._kinds,
             fleet.last_maintenance,
         )
-        # An interval column may count pages or hours, which cannot be added to a time.
-        if fleet.model.forecasts is not None and fleet.model.layout.interval is None:
+        # Without timestamps, nothing says that an interval column counts what the time does.
+        if fleet.model.forecasts is not None and (layout.timestamps or layout.interval is None):
             median = fleet.time + fleet.remaining_p50[:, 0]
             yield self._each(f"due_{suffix}", "The median time of its next maintenance.", median)

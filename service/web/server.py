@@ -39,7 +39,7 @@ class HttpServer(ThreadingTCPServer):
         self.routes = Routes(status)
         self.host = host
         self.port: int = self.server_address[1]
-        self.on_loopback = ip_address(self.server_address[0]).is_loopback
+        self.on_loopback = ip_address(address[0]).is_loopback
         self._connections = threading.BoundedSemaphore(MAX_CONNECTIONS)
 
     @property

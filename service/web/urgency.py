@@ -23,12 +23,17 @@ def due(fleet: Fleet) -> Flags:
     return headline_risks(fleet) >= DUE_RISK
 
 
+def due_levels(fleet: Fleet) -> Ints:
+    """(M,) indices into LEVELS: the nearest horizon within which maintenance is due."""
+    warning, critical = due(fleet).T
+    return np.where(critical, 2, warning.astype(np.int64))
+
+
 def levels(fleet: Fleet) -> Ints:
     """(M,) indices into LEVELS: the worse of what the forecast and the confirmed mode say."""
     # The last entry serves the machines that have no mode yet, whose index is -1.
     of_mode = np.array([*(LEVELS.index(mode.severity) for mode in fleet.model.modes), 0])
-    of_forecast = (due(fleet) * [1, 2]).max(axis=1)
-    worse: Ints = np.maximum(of_mode[fleet.confirmed_mode], of_forecast)
+    worse: Ints = np.maximum(of_mode[fleet.confirmed_mode], due_levels(fleet))
     return worse
 
 

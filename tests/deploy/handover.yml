@@ -77,3 +77,15 @@ tests:
       - expr: sum by (alertname, machine) (count_over_time(ALERTS{alertstate="firing"}[1h]))
         eval_time: 30m
         exp_samples: [{labels: '{alertname="ModewatchMaintenanceDue",machine="due"}', value: 26}]
+
+  - name: a replica that is cut off from the broker cannot keep an alert alive for its successor's machine
+    interval: 1m
+    input_series:
+      - {series: 'modewatch_ready{job="modewatch",instance="a"}', values: 1x9 0x10}
+      - {series: 'modewatch_ready{job="modewatch",instance="b"}', values: 1x20}
+      - {series: 'modewatch_warning_risk_ratio{job="modewatch",instance="a",machine="mended"}', values: 1x20}
+      - {series: 'modewatch_warning_risk_ratio{job="modewatch",instance="b",machine="mended"}', values: _x12 1x2 0x5}
+    promql_expr_test:
+      - expr: sum by (alertname) (count_over_time(ALERTS{alertstate="firing",machine="mended"}[1h]))
+        eval_time: 20m
+        exp_samples: [{labels: '{alertname="ModewatchMaintenanceDue"}', value: 10}]

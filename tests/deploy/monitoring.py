@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import threading
-import time
 from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -16,6 +15,7 @@ import pytest
 import yaml
 
 from tests.broker import free_ports
+from tests.serving import until
 
 DEPLOY = Path(__file__).resolve().parents[2] / "deploy"
 
@@ -32,17 +32,12 @@ def run(name, *arguments, text=None):
     return done.stdout
 
 
-def eventually(check, seconds=120):
-    """The first true result of `check`, which may fail to connect at first."""
-    deadline, last = time.monotonic() + seconds, None
-    while time.monotonic() < deadline:
-        try:
-            if last := check():
-                return last
-        except OSError as error:
-            last = error
-        time.sleep(0.2)
-    pytest.fail(f"Still {last!r} after {seconds} s.")
+def answers(url):
+    try:
+        with urlopen(url, timeout=60):
+            return True
+    except OSError:
+        return False
 
 
 class Monitoring(NamedTuple):
@@ -80,7 +75,7 @@ def _daemon(name, config, port, folder, *options):
     command = [program(name), f"--config.file={path}", f"--web.listen-address=127.0.0.1:{port}", *options]
     with (folder / f"{name}.log").open("w") as log, subprocess.Popen(command, stderr=log) as process:
         try:
-            eventually(lambda: urlopen(f"http://127.0.0.1:{port}/-/ready").read())
+            until(lambda: answers(f"http://127.0.0.1:{port}/-/ready"))
             yield
         finally:
             process.kill()

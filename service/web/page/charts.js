@@ -82,7 +82,7 @@ function spells(machine) {
 // One lane for each mode, with its present probability at the right.
 export function modesChart(machine, model, width) {
   const lane = 19;
-  const [left, right, top] = [Math.min(150, width / 3), width - 44, 16];
+  const [left, right, top] = [Math.min(0.42 * width, 30 + 7 * Math.max(...model.modes.map(({ name }) => name.length))), width - 44, 16];
   const bottom = top + lane * model.modes.length;
   const runs = spells(machine);
   const end = instant(machine.time);
@@ -93,11 +93,12 @@ export function modesChart(machine, model, width) {
     .map(([name, kind]) => [name, x(instant(kind.last_maintenance))]);
   return chart(width, bottom + 18, "Confirmed modes over time",
     text(width, 10, "end", "now"),
-    model.modes.map(({ name, description }, mode) => {
+    model.modes.map(({ name }, mode) => {
       const [y, kind] = [top + lane * mode, name === machine.confirmed_mode ? "strong" : ""];
       return svg("g", { mode },
-        svg("title", {}, `${name}: ${description}`),
-        text(left - 8, y + 12, "end", shortened(name, Math.floor(left / 7)), kind),
+        svg("title", {}, name),
+        text(14, y + 12, "end", mode + 1, kind),
+        text(20, y + 12, "start", shortened(name, Math.floor((left - 24) / 6.6)), kind),
         svg("rect", { class: "track", x: left, width: right - left, y, height: lane - 3 }),
         runs.filter((run) => run[0] === name).map(([, from, to]) => {
           const length = Math.max(x(to) - x(from), 2);
@@ -109,6 +110,6 @@ export function modesChart(machine, model, width) {
       svg("title", {}, `last ${name}`),
       svg("line", { class: "mark", x1: at, x2: at, y1: top - 4, y2: bottom }),
       text(at, 10, "middle", "▼", "strong"))),
-    text(left, bottom + 13, "start", moment(start, model)),
+    text(left, bottom + 13, right - left > 260 ? "start" : "end", moment(start, model)),
     text(right, bottom + 13, "end", moment(end, model)));
 }

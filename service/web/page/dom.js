@@ -31,10 +31,18 @@ export function chip(level, text = level) {
   return html("span", { class: `chip ${level}` }, text);
 }
 
+// Says why a machine is urgent. The colour says how much.
+export function urgencyChip({ urgency, due }) {
+  if (urgency === "ok") return chip(urgency);
+  const reason = due !== urgency ? "bad mode" : due === "critical" ? "due now" : "due soon";
+  return html("span", { title: urgency }, chip(urgency, reason));
+}
+
+// Modes are numbered as `modewatch train` prints them, since long names often begin alike.
 export function modeName(name, model) {
   if (name === null) return html("span", { class: "muted" }, "no readings");
   const mode = model.modes.findIndex((each) => each.name === name);
-  return html("span", { title: model.modes[mode]?.description ?? "" }, mode >= 0 && html("i", { class: "swatch", mode }), name);
+  return html("span", { title: name }, mode >= 0 && html("i", { class: "swatch", mode }, mode + 1), name);
 }
 
 export function table(headings, rows) {

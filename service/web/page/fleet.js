@@ -1,7 +1,7 @@
 // The header, the notices and the table of machines.
 
 import { intervalBar } from "./charts.js";
-import { chip, html, linkRow, modeName, show, table } from "./dom.js";
+import { chip, html, linkRow, modeName, show, table, urgencyChip } from "./dom.js";
 import { ago, count, duration, interval, ownUnit } from "./words.js";
 
 function notices({ service }) {
@@ -25,8 +25,8 @@ function machinesTable({ machines, model, now }, selected) {
   const headings = [["Machine"], ["Urgency"], ["Mode"], ...(forecasts ? [[`Due in${unit}`, "number"], ["90% interval"]] : []), ["Heard", "number"]];
   return table(headings, machines.map((machine) =>
     linkRow({ machine: machine.machine }, machine.machine === selected, machine.machine,
-      html("td", {}, chip(machine.urgency)),
-      html("td", {}, modeName(machine.confirmed_mode ?? machine.mode, model)),
+      html("td", {}, urgencyChip(machine)),
+      html("td", { class: "stretch" }, modeName(machine.confirmed_mode ?? machine.mode, model)),
       forecasts && [
         html("td", { class: "number" }, duration(machine.remaining_p50, model)),
         html("td", { class: machine.urgency, title: interval(machine, model) }, intervalBar(machine, end)),

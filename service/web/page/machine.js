@@ -1,11 +1,15 @@
 // One machine: its forecast, its modes over time and why its mode last changed.
 
 import { forecastChart, modesChart } from "./charts.js";
-import { chip, html, linkRow, modeName, show, table } from "./dom.js";
+import { html, linkRow, modeName, show, table, urgencyChip } from "./dom.js";
 import { duration, interval, moment, ownUnit, percent } from "./words.js";
 
 function muted(...words) {
   return html("p", { class: "muted" }, words);
+}
+
+function when(time, model) {
+  return model.timestamps ? moment(time, model) : `${model.time_columns.join(" ") || "row"} ${moment(time, model)}`;
 }
 
 function headline(machine, model) {
@@ -19,7 +23,7 @@ function headline(machine, model) {
 
 function caveats(machine, model) {
   return muted(
-    `As of ${model.timestamps ? "" : `${model.time_columns.join(" ") || "row"} `}${moment(machine.time, model)}.`,
+    `As of ${when(machine.time, model)}.`,
     machine.off && " Switched off.",
     machine.partial && " Met in mid-life: its earlier history is unknown.",
     machine.surprise >= 0.1 && ` ${percent(machine.surprise)} of its recent readings are unlike the training data.`);
@@ -54,26 +58,34 @@ function lastChange(machine, model) {
   const change = machine.history.at(-1);
   if (!change) return muted("Its mode has not changed since it was first seen.");
   const drivers = machine.drivers.map((name, index) => [index > 0 && ", ", html("strong", {}, name)]);
-  return html("p", {}, modeName(change.before, model), " → ", modeName(change.after, model),
-    ` at ${moment(change.time, model)}`, drivers.length > 0 && [", driven by ", drivers], ".");
+  return [
+    html("p", {}, `At ${when(change.time, model)}`, drivers.length > 0 && [", driven by ", drivers], "."),
+    html("dl", {}, [["from", change.before], ["to", change.after]].map(([word, name]) => [html("dt", {}, word), html("dd", {}, modeName(name, model))])),
+  ];
+}
+
+function presentMode(machine, model) {
+  const mode = model.modes.find(({ name }) => name === machine.confirmed_mode);
+  return muted(
+    mode && `The confirmed mode has severity ${mode.severity}${mode.description && mode.description !== mode.name ? `: ${mode.description}` : ""}. `,
+    machine.mode !== machine.confirmed_mode && ["The newest readings point to ", modeName(machine.mode, model), ", which is not confirmed yet."]);
 }
 
 function modesPart(machine, model, width) {
   if (machine.mode === null) return muted("It has sent no reading yet.");
-  const mode = model.modes.find(({ name }) => name === (machine.confirmed_mode ?? machine.mode));
   return [
     html("h3", {}, "Modes over time ", model.kinds.length > 0 && html("span", { class: "muted" }, "(▼ last maintenance of a kind)")),
     modesChart(machine, model, width),
+    presentMode(machine, model),
     html("h3", {}, "Why its mode last changed"),
     lastChange(machine, model),
-    mode && muted(`${mode.name}: ${mode.description}. Severity: ${mode.severity}.`),
   ];
 }
 
 export function showMachine(machine, model, kind) {
   const width = document.getElementById("machine").clientWidth - 32;
   show("machine",
-    html("div", { class: "bar" }, html("h2", {}, machine.machine), chip(machine.urgency)),
+    html("div", { class: "bar" }, html("h2", {}, machine.machine), urgencyChip(machine)),
     headline(machine, model),
     caveats(machine, model),
     forecastPart(machine, model, kind, width),

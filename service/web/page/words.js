@@ -21,18 +21,19 @@ function secondsUnit(seconds) {
   return UNITS.find(([size]) => seconds >= 2 * size) ?? UNITS.at(-1);
 }
 
-// What forecasts count when it is not known to be seconds, as far as the log's column names tell.
+// What forecasts count when it is not seconds, as far as the log's column names tell.
 export function ownUnit(model) {
-  return model.interval ?? (model.timestamps ? null : model.time_columns.join(" ") || "rows");
+  return model.timestamps ? null : model.interval ?? (model.time_columns.join(" ") || "rows");
 }
 
 // The [size, name] of the unit that suits a forecast's length.
 export function unitFor(length, model) {
-  return ownUnit(model) === null ? secondsUnit(length) : [1, ""];
+  return model.timestamps ? secondsUnit(length) : [1, ""];
 }
 
 export function duration(length, model) {
   if (length === null) return "unknown";
+  if (length === 0) return "0";
   const [size, name] = unitFor(length, model);
   return `${rounded(length / size)} ${name}`.trim();
 }

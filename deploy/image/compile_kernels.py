@@ -1,0 +1,43 @@
+"""Fill numba's cache while the image is built, by running each command on small simulated logs."""
+
+import csv
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+MODEWATCH = Path(sys.executable).with_name("modewatch")
+
+
+def add_awkward_columns(log):
+    """The simulator has no categorical sensor and no counter, which have kernels of their own."""
+    with log.open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    for index, row in enumerate(rows):
+        row["load"] = row["workload"] and ("heavy" if float(row["workload"]) > 40 else "light")
+        row["total"] = str(index + index**2 // 1000)
+    with log.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+with tempfile.TemporaryDirectory() as folder:
+
+    def modewatch(arguments):
+        subprocess.run([MODEWATCH, *arguments.split()], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+    modewatch("simulate --printers 4 --days 8 -o log.csv")
+    add_awkward_columns(Path(folder, "log.csv"))
+    modewatch("train log.csv -o model.json")
+    modewatch("predict model.json log.csv --horizon 3600 -o estimates.csv")
+    modewatch("predict model.json log.csv --changes -o changes.csv")
+    modewatch("evaluate model.json log.csv")
+
+    command = [MODEWATCH, "serve", "model.json", "--replay", "log.csv", "--port", "0"]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as service:
+        for line in service.stderr:
+            print(line, end="", file=sys.stderr)
+            if "The log has ended" in line:
+                service.terminate()
+    sys.exit(service.returncode)

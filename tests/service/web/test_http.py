@@ -1,0 +1,135 @@
+import gzip
+import json
+import socket
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+from urllib.parse import urlencode
+
+import numpy as np
+import pytest
+
+from modewatch.models.errors import InputError
+from modewatch.service import monitor
+from modewatch.service.web.server import MAX_CONNECTIONS, start_http
+from tests.deploy.monitoring import answers
+from tests.service.web.plant import COOL, HEAT, HOT, KINDS, ODD_MACHINE, VARIANTS, story
+from tests.serving import until
+
+
+def ask(service, path, method="GET", **headers):
+    with closing(HTTPConnection("127.0.0.1", service.server.port, timeout=60)) as connection:
+        connection.request(method, path, headers={name.replace("_", "-"): v for name, v in headers.items()})
+        answer = connection.getresponse()
+        return answer.status, answer.read()
+
+
+def names(service, **query):
+    return [machine["machine"] for machine in service.json(f"/api/machines?{urlencode(query)}")["machines"]]
+
+
+def test_a_service_that_waits_is_alive_but_not_ready_and_says_why(start):
+    service = start()
+    assert (ask(service, "/healthz")[0], ask(service, "/readyz")[0]) == (200, 200)
+    service.monitor.report("waiting for the broker")
+    assert ask(service, "/healthz")[0] == 200
+    assert ask(service, "/readyz") == (503, b"waiting for the broker\n")
+    assert service.series()["modewatch_ready"] == {(): 0}
+
+
+def test_a_stalled_event_loop_fails_both_probes(start, monkeypatch):
+    service = start()
+    monkeypatch.setattr(monitor, "STALLED_SECONDS", -1)
+    assert (ask(service, "/healthz")[0], ask(service, "/readyz")[0]) == (503, 503)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_machines_come_most_urgent_first_and_can_be_searched_and_paged(start, variant):
+    service = start(variant)
+    for name, hot in (("Pump-1", 0), ("fan-1", 0), ("pump-2", 5)):
+        service.send(story(variant, name, cool=6, hot=hot))
+    everyone = names(service)
+    assert everyone[0] == "pump-2"
+    assert names(service, search="PUMP") == ["pump-2", "Pump-1"]
+    assert sorted(names(service, search=COOL)) == ["Pump-1", "fan-1"]
+    assert names(service, search=".*") == []
+    assert names(service, limit=2) + names(service, limit=2, offset=2) == everyone
+    page = service.json("/api/machines?limit=2")
+    assert (page["total"], page["next_offset"], page["urgency"]) == (
+        3,
+        2,
+        {"ok": 2, "warning": 0, "critical": 1},
+    )
+    assert service.json("/api/machines?limit=3")["next_offset"] is None
+
+
+def test_a_machine_has_its_history_its_drivers_and_a_law_that_agrees_with_its_median(start):
+    service = start("cycles")
+    service.send(story("cycles", ODD_MACHINE, cool=6, hot=5))
+    machine = service.json(f"/api/machine?{urlencode({'name': ODD_MACHINE})}")
+    assert machine["machine"] == ODD_MACHINE
+    assert [(change["before"], change["after"]) for change in machine["history"]] == [(COOL, HOT)]
+    assert machine["drivers"][0] == HEAT
+    assert set(machine["kinds"]) == set(KINDS)
+    law = machine["distribution"]
+    before, at = np.interp(machine["remaining_p50"] - np.array([1, 0]), law["times"], law["survival"])
+    assert before > 0.5 >= at
+
+
+def test_what_is_unknown_is_null(start):
+    service = start("cycles")
+    service.send([{"machine": "a", "time": 7, "maintenance": "oil"}])
+    machine = service.json("/api/machine?name=a")
+    assert [machine[field] for field in ("mode", "mode_probability", "remaining_p50", "distribution")] == [
+        None
+    ] * 4
+    assert machine["kinds"]["oil"]["last_maintenance"] == 7
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status", "words"),
+    [
+        ("GET", "/api/machines?limit=10001", 400, "'limit'"),
+        ("GET", "/api/machines?offset=x", 400, "'offset'"),
+        ("GET", "/api/machines?serch=a", 400, "'serch'"),
+        ("GET", "/api/machine", 400, "'name'"),
+        ("GET", "/api/machine?name=%ff", 404, "no machine"),
+        ("GET", "/../routes.py", 404, "/metrics"),
+        *((method, "/api/machines", 405, "read-only") for method in ("POST", "PUT", "PATCH", "DELETE")),
+    ],
+)
+def test_a_bad_request_is_refused_with_the_reason(start, method, path, status, words):
+    answered, body = ask(start(), path, method)
+    assert answered == status
+    assert words in json.loads(body)["error"]
+
+
+def test_on_loopback_only_loopback_names_are_answered(start):
+    service = start()
+    hosts = ("localhost:1", "127.0.0.1", "[::1]:1", "plant.example", "localhost.example:1")
+    assert [ask(service, "/api/machines", Host=host)[0] for host in hosts] == [200, 200, 200, 403, 403]
+
+
+def test_large_answers_are_compressed_on_request_and_head_has_no_body(start):
+    service = start()
+    assert b"modewatch_ready 1" in gzip.decompress(ask(service, "/metrics", Accept_Encoding="gzip")[1])
+    with socket.create_connection(("127.0.0.1", service.server.port)) as client:
+        client.sendall(b"HEAD /metrics HTTP/1.0\r\n\r\n")
+        answer = client.makefile("rb").read()
+    assert answer.startswith(b"HTTP/1.0 200")
+    assert answer.endswith(b"\r\n\r\n")
+
+
+def test_connections_past_the_limit_are_closed_and_the_server_recovers(start):
+    service = start()
+    with ExitStack() as idle:
+        for _ in range(MAX_CONNECTIONS):
+            idle.enter_context(socket.create_connection(("127.0.0.1", service.server.port)))
+        with pytest.raises(ConnectionError):
+            ask(service, "/healthz")
+    until(lambda: answers(f"{service.url}/healthz"))
+
+
+def test_a_port_in_use_gets_a_message_with_the_mend(start):
+    service = start()
+    with pytest.raises(InputError, match=f"port {service.server.port}: .* --port"):
+        start_http(service.monitor, "127.0.0.1", service.server.port)
