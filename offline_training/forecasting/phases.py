@@ -131,7 +131,7 @@ def _as_draft(chain: Chain) -> Draft:
 
 
 def _as_chain(draft: Draft, histories: Histories, prior: Prior) -> Chain:
-    """No transition or reset is left at zero: the tracker must follow whatever modes a machine goes through."""
+    """No transition or reset is left at zero: the tracker must be able to follow any sequence of modes."""
     counts = PathEvidence(histories, prior, []).expect(draft).moves
     occupancy = counts.sum(axis=(1, 2))
     exits = draft.moves[:, 1:].sum(axis=2)

@@ -69,12 +69,13 @@ def _describe(model: Model, target: Target, validation: Validation, tick: float)
 
 
 def _skill(gain: float) -> str:
+    rating = f"rating the true outcome {gain:.2f} times as likely"
     if gain >= _CLEAR_GAIN:
         return (
-            f"It beat the time since maintenance alone, rating the true outcome {gain:.2f} times as likely."
+            f"It beat the time since maintenance alone, {rating}."
         )
     if gain <= 1 / _CLEAR_GAIN:
-        return f"It lost to the time since maintenance alone, rating the true outcome {gain:.2f} times as likely."
+        return f"It lost to the time since maintenance alone, {rating}."
     return "It did about as well as the time since maintenance alone."
 
 

@@ -78,7 +78,7 @@ def portray_modes(model: Model, networks: Networks) -> list[Portrait]:
                 only_linked=only_linked,
                 only_unlinked=only_unlinked,
                 network=networks.large(index) if networks.links else None,
-                passage=profile.passage and passage_chart(profile.passage, model.layout, 340),
+                passage=passage_chart(profile.passage, model.layout, 340) if profile.passage else None,
             )
         )
     return portraits

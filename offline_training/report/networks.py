@@ -62,7 +62,7 @@ def _short(name: str, width: float) -> str:
 
 
 def _strength(network: Network, levels: tuple[int, ...], parent: int, child: int) -> float:
-    """From 0 to 1, like a correlation: how far the parent moves the child, against the child's own scatter."""
+    """From 0 to 1, like a correlation: how far the parent moves the child, against the child's scatter."""
     node, source = network.nodes[child], network.nodes[parent]
     categorical = [variable for variable in node.parents if levels[variable]]
     shape = [levels[variable] for variable in categorical]

@@ -15,7 +15,8 @@ MISPLACED_TEXTS = """() => [...document.querySelectorAll("svg[role=img]")].flatM
   const texts = [...svg.querySelectorAll("text")].map(text => [text, text.getBoundingClientRect()]);
   const upright = texts.filter(([text]) => Math.abs(text.getCTM().b) < 1e-6 && !text.closest(".lettered"));
   const covered = upright.flatMap(([first, a], i) => upright.slice(i + 1).filter(([, b]) =>
-    Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1 && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 3
+    Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1 &&
+    Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 3
   ).map(([second]) => `${first.textContent} covers ${second.textContent}`));
   const outside = texts.filter(([text, a]) => {
     const box = !text.matches(".chance") && text.closest(".state")?.querySelector("rect");
