@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 from modewatch.models.errors import InputError
 from modewatch.models.layout import MAX_COLUMNS, Layout
 from modewatch.models.records import Floats, Ints
-from modewatch.models.spelling import listed, machine_name, mark_field, missing_spellings, name_key, tidy
+from modewatch.models.spelling import (
+    listed,
+    machine_name,
+    mark_field,
+    missing_spellings,
+    name_key,
+    natural_order,
+    tidy,
+)
 from modewatch.offline_training.logs.cells.clocks import Clocks, Stamps, holds_numbers, joined
 from modewatch.offline_training.logs.cells.columns import Tally
 from modewatch.offline_training.logs.cells.kinds import Kinds, kind_column
@@ -203,7 +211,7 @@ class Gathering:
 
     def _add_readings(self, part: Part, cells: dict[str, Cells]) -> None:
         self.parts.append(part)
-        part.keys = sorted(cells)
+        part.keys = sorted(cells, key=natural_order)
         for key, (numbers, words) in cells.items():
             tally = self.tallies.setdefault(key, Tally(self.names[key]))
             tally.numbers += numbers.count()

@@ -21,7 +21,7 @@ from modewatch.models.spelling import (
 )
 from modewatch.offline_training.logs.tables.blocks import Block
 
-_EVIDENCE_CELLS = 50
+_EVIDENCE_CELLS = 20
 _NUMBER_LIKE = r"(?i)^[\W\de]*\d\W*$|^\W*(true|false|inf|infinity)\W*$"
 """Spares words a call of `parse_number` each."""
 
@@ -91,7 +91,7 @@ def _only(marks: set[str]) -> str | None:
 
 def _decimal_marks(text: pl.Series) -> set[str]:
     """The decimal marks that the column's unambiguous numbers use."""
-    for cells in (text.head(20 * _EVIDENCE_CELLS), text):
+    for cells in (text.head(50 * _EVIDENCE_CELLS), text):
         marked = cells.filter(cells.str.contains(r"[0-9][.,]|[.,][0-9]"))
         telling = marked.filter(~marked.str.contains(TWO_WAY_NUMBER)).head(_EVIDENCE_CELLS)
         if len(telling) == _EVIDENCE_CELLS or len(cells) == len(text):

@@ -1,5 +1,6 @@
 """Rows of a table under their column names, and finding those names among titles and empty rows."""
 
+import itertools
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ from modewatch.offline_training.logs.tables.limits import check_grid
 
 HEADER_ROWS = 100
 """The header lies within so many rows of the top."""
+_PLAIN_NUMBER = re.compile(r"[-+]?[0-9][-+0-9.,:TZ ]*")
 
 
 @dataclass(eq=False)
@@ -84,11 +86,12 @@ class Header(NamedTuple):
 
 def find_header(top: Sequence[Sequence[str]], table: Table, expected: Expected) -> Header:
     """The header is the fullest of the rows that hold the most expected names."""
-    keys = [{name_key(cell) for cell in row} - {""} for row in top]
-    if not any(keys):
+    cells = [[*filter(None, map(str.strip, row))] for row in top]
+    filled = [len(row) for row in cells]
+    if not any(filled):
         return Header([], len(top))
-    matches = [len(row.intersection(expected.keys)) for row in keys]
-    filled = [sum(bool(cell.strip()) for cell in row) for row in top]
+    words = ([*itertools.filterfalse(_PLAIN_NUMBER.fullmatch, row)] for row in cells)
+    matches = [len({*map(name_key, row)}.intersection(expected.keys)) for row in words]
     if expected.header is not None and max(matches) < min(2, len(expected.keys)):
         return _given_header(top, filled, table, expected.header)
     if max(matches):

@@ -5,9 +5,7 @@ import csv
 import io
 import itertools
 import re
-import warnings
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import IO
 
 import numpy as np
@@ -26,15 +24,13 @@ from modewatch.offline_training.logs.tables.blocks import (
     named_block,
 )
 from modewatch.offline_training.logs.tables.limits import check_grid
+from modewatch.offline_training.logs.tables.separators import find_separator
 
 PIECE_BYTES = 16 << 20
 MAX_LINE_BYTES = 1 << 20
 _SPARE_COLUMNS = 2
 """Read beyond the header's, to catch rows that an unquoted separator has shifted."""
 _JSON_ROWS = 8192
-_SAMPLE_LINES = 30
-_SAMPLE_WIDTH = 400
-_DIGITS_ALIKE = bytes.maketrans(b"023456789", b"111111111")
 
 
 def text_blocks(file: IO[bytes], table: Table, expected: Expected) -> Iterator[Block]:
@@ -101,7 +97,7 @@ def _before_open_quote(text: bytes, end: int) -> int:
 
 
 def _csv_blocks(first: bytes, later: Iterator[bytes], table: Table, expected: Expected) -> Iterator[Block]:
-    separator = _separator(_outline(first))
+    separator = find_separator(first[:MAX_LINE_BYTES], expected)
     table.separator = separator
     if separator == " ":
         first, later = _single_spaced(first), map(_single_spaced, later)
@@ -130,25 +126,6 @@ def _csv_blocks(first: bytes, later: Iterator[bytes], table: Table, expected: Ex
 
 def _lines(text: bytes) -> Iterator[str]:
     return (line.decode() for line in io.BytesIO(text))
-
-
-def _outline(text: bytes) -> str:
-    """Some early lines, reduced to what bears on the separator, so that no text can make sniffing slow."""
-    top = text[:MAX_LINE_BYTES].split(b"\n", 2 * HEADER_ROWS)[: 2 * HEADER_ROWS]
-    lines = [line[:_SAMPLE_WIDTH].strip(b"\r ") for line in top if line.strip()]
-    sample = b"\n".join(lines[:2] + lines[2:][-_SAMPLE_LINES:]).translate(_DIGITS_ALIKE)
-    sample = re.sub(rb'[^-+\n\t ,;|".:/1TZe][^-+\n\t ,;|".:/1]*', b"a", re.sub(rb"1{5,}", b"1111", sample))
-    return sample.decode()
-
-
-@lru_cache(maxsize=64)
-def _separator(sample: str) -> str:
-    from clevercsv import Detector
-
-    candidates = [",", ";", "\t", "|"] + [" "] * (" " in sample.partition("\n")[0])
-    with warnings.catch_warnings(action="ignore"):
-        dialect = Detector().detect(sample, delimiters=candidates) if sample else None
-    return (dialect and dialect.delimiter) or ","
 
 
 def _single_spaced(text: bytes) -> bytes:

@@ -27,6 +27,7 @@ MODES_ONLY = LogOptions(modes_only=True)
         "machine,time,a\nm,1,5,,\nm,2,6,\n",
         "machine,time,a,b\nm,1,5\nm,2,6\n",
         " machine  time   a\r\n m        1      5 \r\n m        2      6\r\n",
+        "Time series, line 4\ntime;a;Temp, °C\n1;5;\n2;6;\n",
         "time,a\n1,5\n2,6\nExported 2025-01-03\n",
         '{"machine": "m", "time": 1, "a": 5}\n\n{"Time": 2, "machine": "m", "A": "6"}\n',
     ],
