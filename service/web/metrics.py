@@ -17,7 +17,16 @@ from modewatch.service.web.urgency import by_urgency, due
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def scrape(status: Status) -> bytes:
+def scrape(status: Status) -> bytearray:
+    totals, machines = _snapshot(status)
+    # Grown in place: with 10,000 machines the text is tens of megabytes, and joining would hold it twice.
+    text = bytearray(totals)
+    for piece in machines:
+        text += piece.encode()
+    return text
+
+
+def _snapshot(status: Status) -> tuple[bytes, MachineSeries]:
     before, fleet, after = status.health(), status.fleet(), status.health()
     # The alert rules take a machine for retired when its partition is served and it has no series. So a
     # partition counts only if it was held on both sides of the copy.
@@ -28,7 +37,7 @@ def scrape(status: Status) -> bytes:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     registry.register(_Totals(health, fleet, len(shown)))
-    return b"".join([generate_latest(registry), *(family.encode() for family in MachineSeries(fleet, shown))])
+    return generate_latest(registry), MachineSeries(fleet, shown)
 
 
 @dataclass(eq=False)

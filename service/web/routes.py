@@ -28,7 +28,7 @@ _FILES = {
 
 class Answer(NamedTuple):
     status: HTTPStatus
-    body: bytes
+    body: bytes | bytearray
     content_type: str = "text/plain; charset=utf-8"
 
 

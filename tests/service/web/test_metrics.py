@@ -29,6 +29,19 @@ def test_scrape_passes_promtool_with_and_without_machines(start, variant):
         run("promtool", "check", "metrics", text=service.get("/metrics"))
 
 
+def test_no_machine_name_can_spoil_the_scrape(start):
+    service = start()
+    odd = ["a\0b", "a\rb", "a\nb", "a\u2028b", "\ud800", "ends in \\", '"} 1', "", "\U0001f5a8"]
+    service.send(event for name in odd for event in story("timestamps", name, cool=1))
+    run("promtool", "check", "metrics", text=service.get("/metrics"))
+    accepted = {machine["machine"] for machine in service.json("/api/machines")["machines"]}
+    assert (
+        {"ends in \\", '"} 1', "\U0001f5a8"}
+        <= accepted
+        == {name for (name,) in service.series()["modewatch_off"]}
+    )
+
+
 def test_docs_list_exactly_the_metrics_that_are_served(start):
     texts = [busy(start, variant).get("/metrics") for variant in VARIANTS]
     served = set(re.findall(r"^# TYPE modewatch_(\w+)", "".join(texts), re.MULTILINE))
@@ -137,6 +150,6 @@ def test_a_partition_gained_during_a_scrape_is_not_claimed_yet(start, monkeypatc
 @settings(derandomize=True, deadline=None)
 @given(st.text(), st.floats(allow_nan=False, allow_infinity=False))
 def test_any_name_and_number_read_back_exactly(name, number):
-    text = gauge("g", "A gauge.", [([label("machine", name)], label("mode", name), [number])])
+    text = "".join(gauge("g", "A gauge.", [([label("machine", name)], label("mode", name), [number])]))
     ((sample,),) = (family.samples for family in text_string_to_metric_families(text))
     assert (sample.labels, sample.value) == ({"machine": name, "mode": name}, number)
