@@ -15,6 +15,7 @@ from benchmarks.datasets import DATASETS
 from benchmarks.forecasts.figures import HEADER, Figures
 from benchmarks.forecasts.rows import boosted_trees, forecast_rows, pool
 from benchmarks.forecasts.trials import last_readings, trials
+from modewatch.offline_training.simulator.nozzles import TICK
 from modewatch.offline_training.training import TrainingOptions, train
 
 HOUR, DAY = 3600, 86400
@@ -65,7 +66,7 @@ def turbofan(runs, validation):
         figures.rmse("RMSE of the mean against the uncapped truth", "mean", chosen=chosen, trees=False),
         figures.crps("CRPS, cycles"),
         figures.coverage("90% coverage, %"),
-        *figures.interval_scores(NEAR),
+        *figures.interval_scores(NEAR, "cycles"),
         late.coverage(f"cut to {MET_LATE} cycles: coverage, %"),
         late.coverage("the same at the last row", late.rows["last"]),
     ]
@@ -101,7 +102,11 @@ def printers(runs, validation):
     error = Figures(_against_trees(runs, Horizon(4 * HOUR)), HOUR).rmse(
         "any kind: RMSE of the mean, hours", "mean"
     )
-    return [error, *lines, *coverages, *named["any kind"].interval_scores(4 * HOUR)]
+    # Four hours are a quarter of a printer's life, as 50 cycles are of an engine's.
+    near = [
+        line for time in (4 * HOUR, NEAR * TICK) for line in named["any kind"].interval_scores(time, "hours")
+    ]
+    return [error, *lines, *coverages, *near]
 
 
 def intervals(runs, validation):

@@ -39,12 +39,12 @@ class Figures:
             name, *(100 * self.resampler.mean(share, self.rows["weight"] * chosen) for share in shares)
         )
 
-    def interval_scores(self, near):
+    def interval_scores(self, near, unit_name):
         weights = self.rows["weight"] * (self.rows["truth"] <= near)
         own, age = (
             self.resampler.mean(interval_score(*self._interval(side)), weights) for side in ("", "age_")
         )
-        name = f"interval score within {near / self.unit:g} of the event"
+        name = f"interval score within {near / self.unit:g} {unit_name} of the event"
         return [
             _line(name, own / self.unit, age / self.unit),
             _line("the same, as a share of age's", own / age),
