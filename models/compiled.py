@@ -21,6 +21,18 @@ def kernel(function: Function) -> Function:
     return cast(Function, compile_(function))
 
 
+def lean(function: Function) -> Function:
+    """Compile a kernel that allocates nothing and rounds exactly as written.
+
+    It keeps no reference counts, whose atomic updates would cost many times the arithmetic of a step that
+    is handed arrays. And a row's bits cannot depend on its place in a vectorised loop.
+    """
+    compile_ = numba.njit(
+        cache=True, nogil=True, error_model="numpy", fastmath=False, forceinline=True, _nrt=False
+    )
+    return cast(Function, compile_(function))
+
+
 def inlined(function: Function) -> Function:
     """Compile a small step into each kernel that calls it, which spares a call per row."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))

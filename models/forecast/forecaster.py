@@ -51,7 +51,7 @@ class Passage:
             age = np.zeros(len(outlook.time)) if self._model.layout.interval else outlook.age(law.clock)
             return age_weights(law.ages, age / tick, outlook.watched / tick)
         if method == "trend" and blend.trend:
-            return blend.trend.weights(outlook, self._model.clock.step)
+            return blend.trend.weights(outlook, self._target.age.clock, self._model.clock.step)
         return outlook.belief if method == "chain" else outlook.phase_belief
 
     def survival(self, outlook: Outlook, age_alone: bool = False) -> Floats:

@@ -1,12 +1,14 @@
 """The `trend` forecaster: a small network from ages, beliefs and running means to weights over the bank."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Self
 
 import numpy as np
 from pydantic import PositiveFloat, model_validator
 
-from modewatch.models.compiled import inlined, kernel
+from modewatch.models.compiled import lean
+from modewatch.models.hmm.vectorising import decay
 from modewatch.models.records import Array, Floats, Record, require
 from modewatch.models.tracking.means import ROWS
 from modewatch.models.tracking.outlook import Outlook
@@ -41,9 +43,9 @@ class Trend(Record):
         """False for a network of the times since maintenance alone."""
         return len(self.hidden) - 1 > count_time_inputs(kinds)
 
-    def weights(self, outlook: Outlook, step: float) -> Floats:
+    def weights(self, outlook: Outlook, clock: Sequence[int], step: float) -> Floats:
         """(M, P) entry weights."""
-        times = time_inputs(outlook, step, self.life)
+        times = time_inputs(outlook, clock, step, self.life)
         means = (
             outlook.means if self.sees_means(outlook.last_maintenance.shape[1]) else outlook.means[:, :, :0]
         )
@@ -52,21 +54,28 @@ class Trend(Record):
 
 
 def count_time_inputs(kinds: int) -> int:
-    return 3 * kinds + 2
+    return 3 * (3 + kinds)
 
 
-def time_inputs(outlook: Outlook, step: float, life: float) -> Floats:
-    """For each kind, its age, the logarithm of that and whether it is known; then the steps averaged."""
-    ages = outlook.ages
+def time_inputs(outlook: Outlook, clock: Sequence[int], step: float, life: float) -> Floats:
+    """Three inputs for each age: itself, its logarithm and whether it is known.
+
+    The ages are the steps in the means, that by the forecast's clock, that since any kind, and each kind's.
+    """
+    every = range(outlook.last_maintenance.shape[1])
+    ages = np.column_stack([outlook.steps * step, outlook.age(clock), outlook.age(every), outlook.ages])
     known = ~np.isnan(ages)
-    steps = np.column_stack([np.where(known, ages, outlook.watched[:, None]) / step, outlook.steps])
-    steps = np.minimum(steps, _OLDEST * life)
-    return np.hstack([steps / life, np.log1p(steps) / np.log1p(life), known])
+    steps = np.minimum(np.where(known, ages, outlook.watched[:, None]) / step, _OLDEST * life)
+    known[:, 0] = ~outlook.partial
+    inputs = np.stack([steps / life, np.log1p(steps) / np.log1p(life), known], axis=2)
+    return inputs.reshape(len(ages), 3 * ages.shape[1])
 
 
 def mixtures(outputs: Floats, prior: Floats, confidence: float) -> Floats:
     """(M, P) the weights over the phases that these outputs stand for."""
-    return _mixtures(outputs, prior, phase_shapes(len(prior)), confidence)
+    weights = np.empty((len(outputs), len(prior)))
+    _spread_weights(outputs, prior, phase_shapes(len(prior)), confidence, weights)
+    return weights
 
 
 @cache
@@ -77,59 +86,71 @@ def phase_shapes(phases: int) -> Floats:
     return np.vstack([positions, bumps])
 
 
-@inlined
-def accumulate(inputs: Floats, weights: Floats, first: int, out: Floats) -> None:
+@lean
+def _accumulate(inputs: Floats, weights: Floats, first: int, out: Floats) -> None:
     """Add to `out` the product of the inputs with the rows of `weights` from `first` on."""
-    for index in range(len(inputs)):
-        value = inputs[index]
+    index = 0
+    # Four rows at a time, because loading and storing `out` costs more than the arithmetic.
+    while index + 4 <= len(inputs):
+        a, b, c, d, row = (
+            inputs[index],
+            inputs[index + 1],
+            inputs[index + 2],
+            inputs[index + 3],
+            first + index,
+        )
         for unit in range(len(out)):
-            out[unit] += value * weights[first + index, unit]
+            pair = a * weights[row, unit] + b * weights[row + 1, unit]
+            out[unit] += pair + (c * weights[row + 2, unit] + d * weights[row + 3, unit])
+        index += 4
+    for rest in range(index, len(inputs)):
+        for unit in range(len(out)):
+            out[unit] += inputs[rest] * weights[first + rest, unit]
 
 
-@inlined
-def respond(units: Floats, output: Floats, outputs: Floats) -> None:
-    """Squash the hidden units' sums in place, and compute the outputs from them."""
-    for unit in range(len(units)):
-        units[unit] /= np.sqrt(1 + units[unit] * units[unit])
-    for index in range(len(outputs)):
-        outputs[index] = output[-1, index]
-    accumulate(units, output, 0, outputs)
-
-
-@inlined
+@lean
 def spread_weight(outputs: Floats, prior: Floats, shapes: Floats, confidence: float, out: Floats) -> None:
     """The weights over the phases: a bell around the location, reshaped by the bumps."""
-    precision = np.exp(min(outputs[SHARPNESS], 10.0))
+    precision, location = np.exp(min(outputs[SHARPNESS], 10.0)), outputs[LOCATION]
     for phase in range(len(out)):
-        distance = shapes[0, phase] - outputs[LOCATION]
+        distance = shapes[0, phase] - location
         out[phase] = prior[phase] - 0.5 * precision * distance * distance
-    accumulate(outputs[SHAPES:], shapes, 1, out)
+    _accumulate(outputs[SHAPES:], shapes, 1, out)
     top, total = out[0], 0.0
     for logit in out:
-        top = max(top, logit)
+        top = logit if logit > top else top
     for phase in range(len(out)):
-        logit = confidence * (out[phase] - top)
-        out[phase] = np.exp(logit) if logit > -25 else 0.0
-        total += out[phase]
+        out[phase] = decay(confidence * (out[phase] - top))
+    for weight in out:
+        total += weight
     for phase in range(len(out)):
-        out[phase] /= total
+        out[phase] *= 1 / total
 
 
-@kernel
-def network_outputs(hidden: Floats, output: Floats, times: Floats, means: Floats) -> Floats:
-    outputs, units = np.empty((len(times), OUTPUTS)), np.empty(hidden.shape[1])
+@lean
+def _respond(
+    hidden: Floats, output: Floats, times: Floats, means: Floats, units: Floats, out: Floats
+) -> None:
     for row in range(len(times)):
         for unit in range(len(units)):
             units[unit] = hidden[-1, unit]
-        accumulate(times[row], hidden, 0, units)
-        accumulate(means[row], hidden, times.shape[1], units)
-        respond(units, output, outputs[row])
-    return outputs
+        _accumulate(times[row], hidden, 0, units)
+        _accumulate(means[row], hidden, times.shape[1], units)
+        for unit in range(len(units)):
+            units[unit] /= np.sqrt(1 + units[unit] * units[unit])
+        for index in range(OUTPUTS):
+            out[row, index] = output[-1, index]
+        _accumulate(units, output, 0, out[row])
 
 
-@kernel
-def _mixtures(outputs: Floats, prior: Floats, shapes: Floats, confidence: float) -> Floats:
-    weights = np.empty((len(outputs), len(prior)))
+def network_outputs(hidden: Floats, output: Floats, times: Floats, means: Floats) -> Floats:
+    """(M, OUTPUTS)."""
+    out = np.empty((len(times), OUTPUTS))
+    _respond(hidden, output, times, means, np.empty(hidden.shape[1]), out)
+    return out
+
+
+@lean
+def _spread_weights(outputs: Floats, prior: Floats, shapes: Floats, confidence: float, out: Floats) -> None:
     for row in range(len(outputs)):
-        spread_weight(outputs[row], prior, shapes, confidence, weights[row])
-    return weights
+        spread_weight(outputs[row], prior, shapes, confidence, out[row])

@@ -1,6 +1,6 @@
 """Fitting one forecast, the headline or a kind's: trying each forecaster, then blending and calibrating."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -9,7 +9,8 @@ import numpy as np
 from modewatch.models.chain import Chain
 from modewatch.models.forecast import table
 from modewatch.models.forecast.age import AgeLaw, age_weights
-from modewatch.models.forecast.laws import Blend, Method, Target
+from modewatch.models.forecast.laws import Blend, Target
+from modewatch.models.forecast.trend import time_inputs
 from modewatch.models.records import Floats, Ints
 from modewatch.models.summary import Validation
 from modewatch.models.tracking.means import Signals
@@ -17,7 +18,7 @@ from modewatch.offline_training.forecasting.course import Aim, Course
 from modewatch.offline_training.forecasting.examples import Examples
 from modewatch.offline_training.forecasting.lives import Lives, fit_age_law
 from modewatch.offline_training.forecasting.scores import kaplan_meier, paired_gain
-from modewatch.offline_training.forecasting.trend.committee import DESIGNS, TIMES_ALONE, Design, Election
+from modewatch.offline_training.forecasting.trend.committee import Election, designs, times_alone
 from modewatch.offline_training.forecasting.trend.inputs import Inputs
 from modewatch.offline_training.forecasting.trend.phase_weights import make_bank, mode_mixtures
 from modewatch.offline_training.forecasting.validation.blending import Contest
@@ -26,6 +27,14 @@ from modewatch.offline_training.forecasting.validation.trials import HeldOut, Tr
 
 _OUTLASTING = 0.1
 """When more than this share of passages outlasts the log, the law's tail is unknown."""
+_NEAR = 0.05
+"""Where events are that scarce, the far future would drown the near one that alerts rest on. So each example
+is followed for this share of a life, or with probability 1/x for x times as long. Being random, this
+censoring biases nothing."""
+_SCARCE_EVENTS = 40
+_LEAST_GAIN = 0.02
+"""In nats per observed passage: what the sensors must add, however sure the gain is."""
+_LEAST_PHASES_SHARE = 0.15
 _LEAST_WHOLE = 0.3
 """Whole lives get a forecast of their own when they hold this share of the observed passages."""
 
@@ -40,12 +49,8 @@ class Phases(NamedTuple):
 
 class Fitted(NamedTuple):
     blend: Blend
-    designs: Sequence[Design]
+    sensors_help: bool
     validation: Validation
-
-    @property
-    def sensors_help(self) -> bool:
-        return TIMES_ALONE not in self.designs
 
 
 class TargetFit:
@@ -58,23 +63,25 @@ class TargetFit:
         self._reach = max(remaining.max() / course.tick, 1.0) if outlasting else None
         self._bank = make_bank(remaining / course.tick, bool(outlasting))
         self._bank_table = self._bank.table(course.grid)
+        self._follow_up = np.full(len(examples.row), np.inf)
+        if outlasting:
+            draws = 1 - np.random.default_rng(course.seed).random(len(examples.row))
+            self._follow_up = max(_NEAR * course.typical_passage, 2 * course.tick) / draws
+        self._scarce = bool(outlasting) or self._events < _SCARCE_EVENTS
         self._trials = [(rows, self._trial(rows)) for rows in self._situations()]
         self._elections = [self._election(rows, trial) for rows, trial in self._trials]
 
     def first_score(self) -> float:
         """How well these examples' running means serve the first design."""
         assert self._elections[0]
-        return float(
-            np.log(self._trials[0][1].likelihood(self._elections[0].elect(DESIGNS[:1]).held_out)).mean()
-        )
+        committee = self._elections[0].elect(designs(self._scarce, thorough=False)[:1])
+        return float(np.log(self._trials[0][1].likelihood(committee.held_out)).mean())
 
     def fit(self, phases: Phases | None) -> tuple[Target, Fitted]:
         """The second result is about whole lives, or about all where those are scarce."""
-        main = other = self._fit_situation(0, phases, DESIGNS)
+        main = other = self._fit_situation(0, phases, None)
         if len(self._trials) > 1:
-            other = self._fit_situation(
-                1, phases, (DESIGNS[0], DESIGNS[2]) if main.sensors_help else main.designs
-            )
+            other = self._fit_situation(1, phases, main.sensors_help)
         whole_log = everything(len(self._course.histories.born))
         target = Target(
             ends=self._aim.ends,
@@ -105,7 +112,7 @@ class TargetFit:
         return Trial(
             examples.machine[rows],
             examples.time[rows],
-            self._passages.take(rows),
+            self._passages.take(rows).within(self._follow_up[rows]),
             course.folds,
             course.grid,
             course.tick,
@@ -117,41 +124,51 @@ class TargetFit:
         if self._signals is None:
             return None
         course, outlook = self._course, self._examples.outlook.take(rows)
-        prepare = partial(Inputs, outlook, self._signals, course.model.clock.step, course.life)
-        return Election(trial, prepare, course.life, int(self._lives.ended.sum()), course.seed)
+        times = time_inputs(outlook, self._aim.clock, course.model.clock.step, course.life)
+        prepare = partial(Inputs, outlook, times, self._signals)
+        return Election(trial, prepare, course.life, self._events, course.seed)
 
-    def _fit_situation(self, index: int, phases: Phases | None, designs: Sequence[Design]) -> Fitted:
+    def _fit_situation(self, index: int, phases: Phases | None, sensors_help: bool | None) -> Fitted:
+        """`sensors_help` is None until a first situation has shown whether they do."""
         (rows, trial), election, choice = self._trials[index], self._elections[index], self._course.choice
-        contest = Contest(trial)
-        contest.enter("age", self._try_age(rows, trial))
-        contest.enter("chain", self._try_chain(rows, trial))
-        committee = election and election.elect(designs)
-        if committee:
-            contest.enter("trend", committee.held_out)
-        if phases and TIMES_ALONE not in designs:
-            belief = self._examples.outlook.phase_belief
-            contest.enter("phases", self._try_phases(rows, trial, lambda _: (phases.chain, belief)))
-            # Phases that earn no share on the data they were fitted to will earn none on other data.
-            if choice == "phases" or "phases" in contest.shares():
-                contest.enter("phases", self._try_phases(rows, trial, phases.for_fold))
-            else:
-                contest.withdraw("phases")
-        allowed: tuple[Method, ...] = contest.methods if choice == "auto" else (choice,)
-        if choice == "auto" and election and (index == 0 or TIMES_ALONE in designs):
-            with_sensors, timed = contest.blended(contest.shares()), election.elect([TIMES_ALONE])
-            rival = Contest(trial)
-            rival.enter("age", self._try_age(rows, trial))
-            rival.enter("trend", timed.held_out)
-            gain, error = paired_gain(with_sensors, rival.blended(rival.shares()), trial.clusters)
-            if gain <= error or TIMES_ALONE in designs:
-                committee, designs, allowed = timed, [TIMES_ALONE], rival.methods
+        contest, by_times = Contest(trial), Contest(trial)
+        by_age = self._try_age(rows, trial)
+        contest.enter("age", by_age)
+        by_times.enter("age", by_age)
+        committee = None
+        if sensors_help is not False:
+            contest.enter("chain", self._try_chain(rows, trial))
+            if election:
+                committee = election.elect(designs(self._scarce, thorough=index == 0 and not self._aim.name))
+                contest.enter("trend", committee.held_out)
+            if phases:
+                self._enter_phases(contest, rows, trial, phases)
+        methods = contest.methods if choice == "auto" else (choice,)
+        if choice == "auto" and election and not sensors_help:
+            timed = election.elect([times_alone(self._scarce)])
+            by_times.enter("trend", timed.held_out)
+            gain, error = paired_gain(contest.best(), by_times.best(), trial.clusters)
+            sensors_help = sensors_help is None and gain > max(error, _LEAST_GAIN * trial.observed_share)
+            if not sensors_help:
+                committee, methods = timed, by_times.methods
                 contest.enter("trend", timed.held_out)
-        shares = contest.shares(allowed)
+        shares = contest.shares(methods)
         trend = election.fit(committee) if election and committee and "trend" in shares else None
-        validation = contest.validation(
-            shares, self._aim.name, int(self._lives.ended.sum()), self._course.folding
-        )
-        return Fitted(Blend(shares=shares, trend=trend), designs, validation)
+        validation = contest.validation(shares, self._aim.name, self._events, self._course.folding)
+        return Fitted(Blend(shares=shares, trend=trend), sensors_help is not False, validation)
+
+    def _enter_phases(self, contest: Contest, rows: Ints, trial: Trial, phases: Phases) -> None:
+        belief = self._examples.outlook.phase_belief
+        contest.enter("phases", self._try_phases(rows, trial, lambda _: (phases.chain, belief)))
+        # Phases that earn little on the data they were fitted to are not worth refitting in each fold.
+        if self._course.choice == "phases" or contest.shares().get("phases", 0.0) > _LEAST_PHASES_SHARE:
+            contest.enter("phases", self._try_phases(rows, trial, phases.for_fold))
+        else:
+            contest.withdraw("phases")
+
+    @property
+    def _events(self) -> int:
+        return int(self._lives.ended.sum())
 
     @cached_property
     def _lives(self) -> Lives:

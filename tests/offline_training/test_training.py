@@ -203,8 +203,8 @@ def test_a_tiny_fleet_trains_and_says_how_little_it_saw(machines, life):
         ({"planned": "repair"}, "no unplanned maintenance"),
         ({"step": 1e6}, "steps of readings"),
         ({"ignore": ["pressure", "flow"]}, "no column is a sensor"),
-        ({"modes": 0}, "--modes"),
-        ({"family": "dense"}, "--family"),
+        ({"modes": 0}, "between 1 and"),
+        ({"family": "dense"}, "no model family"),
         ({"nodes": 3}, "no option 'nodes'"),
     ],
 )

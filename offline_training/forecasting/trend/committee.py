@@ -10,6 +10,7 @@ from scipy.optimize import minimize_scalar
 from modewatch.models.compiled import in_parallel
 from modewatch.models.forecast.trend import Trend, mixtures, network_outputs
 from modewatch.models.records import Floats, Ints
+from modewatch.models.tracking.means import BASELINE, LONG, ROWS
 from modewatch.offline_training.forecasting.scores import likelihood
 from modewatch.offline_training.forecasting.trend.inputs import Inputs, View
 from modewatch.offline_training.forecasting.trend.network import Schedule, fit_network
@@ -29,14 +30,24 @@ class Design(NamedTuple):
     noise: float
 
 
-DESIGNS = (
-    Design(View(slow=True), decay=0.015, noise=0.05),
-    Design(View(slow=True, whiten=True), decay=0.003, noise=0.0),
-    Design(View(baseline=False), decay=0.015, noise=0.0),
-    Design(View(), decay=0.05, noise=0.1),
-)
-"""From supple networks on a few directions, for steady wear, to stiff ones on everything, for few events."""
-TIMES_ALONE = Design(View(means=False), decay=0.01, noise=0.0)
+_ALL = tuple(range(ROWS))
+_DRIFT = Design(View(_ALL, slow=True), decay=0.015, noise=0.05)
+_FINE_DRIFT = Design(View(_ALL, slow=True, whiten=True), decay=0.003, noise=0.0)
+_BROAD = Design(View(_ALL[:BASELINE]), decay=0.015, noise=0.0)
+_STIFF = Design(View(_ALL), decay=0.05, noise=0.1)
+_RECENT = Design(View(_ALL[:LONG], every_age=False), decay=0.3, noise=0.1)
+_GUARDED_DRIFT = Design(View(_ALL, every_age=False, slow=True), decay=0.1, noise=0.1)
+
+
+def designs(scarce: bool, thorough: bool) -> tuple[Design, ...]:
+    """Supple networks on a few directions suit steady wear. Scarce events allow only stiff ones."""
+    if scarce:
+        return (_RECENT, _GUARDED_DRIFT, _RECENT._replace(decay=1.0), _DRIFT)[: 4 if thorough else 2]
+    return (_DRIFT, _BROAD, _FINE_DRIFT, _STIFF, _RECENT)[: 5 if thorough else 2]
+
+
+def times_alone(scarce: bool) -> Design:
+    return Design(View((), every_age=not scarce), decay=0.03 if scarce else 0.01, noise=0.0)
 
 
 class Committee(NamedTuple):
@@ -51,18 +62,22 @@ class Election:
     ) -> None:
         self._trial, self._prepare, self._life, self._seed = trial, cache(prepare), life, seed
         self._looseness = min(1.0, _EVENTS_FOR_FULL_DECAY / max(events, 1)) ** 0.5
-        self._updates = int(np.clip(len(trial.time) // 3, 600, 5000))
+        self._updates = int(np.clip(min(len(trial.time) // 3, 1000 + 40 * events), 600, 5000))
         self._outputs = cache(self._try)
 
-    def elect(self, designs: Sequence[Design]) -> Committee:
+    def elect(self, candidates: Sequence[Design]) -> Committee:
         """Fill the seats one by one with the design that helps most. A design may take several."""
         stride = 1 + len(self._trial.tested) // _MOST_SCORED
         seats: list[Design] = []
-        for _ in range(SEATS if len(set(designs)) > 1 else 1):
-            seats.append(
-                min(dict.fromkeys(designs), key=lambda design: self._calibrate([*seats, design], stride)[1])
-            )
-        confidence = self._calibrate(seats, stride)[0]
+        confidence = 1.0
+        for _ in range(SEATS if len(candidates) > 1 else 1):
+            if len(seats) < 2:
+                scored = [(self._calibrate([*seats, design], stride), design) for design in candidates]
+                (_, confidence), best = min(scored, key=lambda pair: pair[0])
+            else:
+                best = min(candidates, key=lambda design: self._loss([*seats, design], stride)(confidence))
+            seats.append(best)
+        confidence = self._calibrate(seats, stride)[1]
         tables = [self._trial.bank_table] * len(self._folds)
         return Committee(
             tuple(seats), confidence, HeldOut(self._weights(self._averaged(seats, 1), confidence), tables)
@@ -134,14 +149,20 @@ class Election:
             mixtures(rows, prior, confidence) for rows, (*_, prior) in zip(outputs, self._folds, strict=True)
         ]
 
-    def _calibrate(self, seats: Sequence[Design], stride: int) -> tuple[float, float]:
-        """The confidence under which the held-out outcomes are most likely, and the loss that remains."""
+    def _loss(self, seats: Sequence[Design], stride: int) -> Callable[[float], float]:
+        """The held-out outcomes' negative log-likelihood, as a function of the confidence."""
         outcome = np.concatenate([self._trial.outcome[rows[::stride]] for rows in self._trial.tests])
-        outputs = self._averaged(seats, stride)
+        outputs, likelihoods = self._averaged(seats, stride), self._trial.bank_likelihoods
 
-        def loss(logarithm: float) -> float:
-            weights = np.concatenate(self._weights(outputs, np.exp(logarithm)))
-            return -float(np.log(likelihood(weights, self._trial.bank_likelihoods, outcome)).sum())
+        def loss(confidence: float) -> float:
+            weights = np.concatenate(self._weights(outputs, confidence))
+            return -float(np.log(likelihood(weights, likelihoods, outcome)).sum())
 
-        best = minimize_scalar(loss, bounds=(-2.5, 0.5), method="bounded", options={"xatol": 0.05})
-        return float(np.exp(best.x)), float(best.fun)
+        return loss
+
+    def _calibrate(self, seats: Sequence[Design], stride: int) -> tuple[float, float]:
+        """The least loss, and the confidence that gives it."""
+        best = minimize_scalar(
+            self._loss(seats, stride), bounds=(0.05, 1.6), method="bounded", options={"xatol": 0.03}
+        )
+        return float(best.fun), float(best.x)

@@ -5,21 +5,21 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
-from modewatch.models.forecast.trend import time_inputs
 from modewatch.models.records import Floats
-from modewatch.models.tracking.means import BASELINE, LATEST, MEDIUM, ROWS, SHORT, Signals
+from modewatch.models.tracking.means import LATEST, MEDIUM, ROWS, SHORT, Signals
 from modewatch.models.tracking.outlook import Outlook
 
 _SLOWER_THAN_NOISE = 5.0
 """A direction is wear when its running mean varies this many times more than white noise would make it."""
 _WHITENING_FLOOR = 0.05
+_OWN_AGE = slice(3, 9)
 
 
 class View(NamedTuple):
-    means: bool = True
-    """Without them, the network sees the times since maintenance alone."""
-    baseline: bool = True
-    """A baseline never changes within a life, so a network can also misuse it to tell lives apart."""
+    means: tuple[int, ...]
+    """Rows of the running means. Those that hardly change in a life can be misused to tell lives apart."""
+    every_age: bool = True
+    """Each kind's age, besides the forecast's own and that since any kind. These too can be misused so."""
     slow: bool = False
     """See only the directions in which the signals drift, instead of every signal and belief."""
     whiten: bool = False
@@ -27,14 +27,14 @@ class View(NamedTuple):
 
 
 class Inputs:
-    def __init__(self, outlook: Outlook, signals: Signals, step: float, life: float, view: View) -> None:
-        times = time_inputs(outlook, step, life)
-        raw = np.hstack([times, outlook.means.reshape(len(times), -1)]) if view.means else times
-        mapping = np.eye(raw.shape[1], times.shape[1])
+    def __init__(self, outlook: Outlook, times: Floats, signals: Signals, view: View) -> None:
+        raw = np.hstack([times, outlook.means.reshape(len(times), -1)]) if view.means else times.copy()
+        ages = np.eye(raw.shape[1], times.shape[1])[:, slice(None) if view.every_age else _OWN_AGE]
+        mapping = ages
         if view.means:
             directions = _slow_directions(outlook, signals) if view.slow else np.eye(outlook.means.shape[2])
-            chosen = np.kron(np.eye(ROWS, ROWS if view.baseline else BASELINE), directions)
-            mapping = np.hstack([mapping, np.vstack([np.zeros((times.shape[1], chosen.shape[1])), chosen])])
+            chosen = np.kron(np.eye(ROWS)[:, view.means], directions)
+            mapping = np.hstack([ages, np.vstack([np.zeros((times.shape[1], chosen.shape[1])), chosen])])
         self._centre = raw.mean(axis=0)
         raw -= self._centre
         values = raw @ mapping
@@ -45,7 +45,7 @@ class Inputs:
             scale = scale @ (axes / np.sqrt(variances + _WHITENING_FLOOR)) @ axes.T
         self._mapping = mapping @ scale
         self.values = (values @ scale).astype(np.float32)
-        self.noisy = (np.arange(len(scale)) >= times.shape[1]).astype(np.float32)
+        self.noisy = (np.arange(len(scale)) >= ages.shape[1]).astype(np.float32)
         """1 for the inputs that come from sensors."""
 
     def unfold(self, hidden: Floats) -> Floats:

@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from modewatch.models.compiled import inlined, kernel
 from modewatch.models.forecast.trend import LOCATION, OUTPUTS, SHAPES, SHARPNESS, phase_shapes, spread_weight
-from modewatch.models.records import Floats, Ints
+from modewatch.models.records import Flags, Floats, Ints
 
 Singles = NDArray[np.float32]
 _BATCH = 64
 _RATE = 0.008
+_LEAST_OBSERVED = 0.25
 
 
 class Schedule(NamedTuple):
@@ -43,13 +44,14 @@ def fit_network(
     weights = hidden.astype(np.float32), output.astype(np.float32)
     if len(rows):
         noise = random.standard_normal((1024, count), np.float32) * schedule.noise
-        picks = random.integers(0, len(rows), (schedule.updates, _BATCH))
+        picks, shares = _draw(outcome < len(likelihoods) // 2, (schedule.updates, _BATCH), random)
         shifts = random.integers(0, len(noise) - _BATCH, schedule.updates)
         shapes = phase_shapes(len(prior))
         _descend(
             inputs,
             rows[picks],
             outcome[picks],
+            shares,
             likelihoods,
             prior,
             shapes,
@@ -59,6 +61,18 @@ def fit_network(
             schedule.decay,
         )
     return weights[0].astype(np.float64), weights[1].astype(np.float64)
+
+
+def _draw(observed: Flags, shape: tuple[int, int], random: np.random.Generator) -> tuple[Ints, Floats]:
+    """Rows and their weights, scaled so that the loss is per observed passage. Scarce ones are drawn more."""
+    ended, censored = np.flatnonzero(observed), np.flatnonzero(~observed)
+    if len(ended) >= _LEAST_OBSERVED * len(observed) or not len(ended):
+        return random.integers(0, len(observed), shape), np.full(
+            shape, len(observed) / (len(ended) or len(observed))
+        )
+    chosen = random.random(shape) < _LEAST_OBSERVED
+    picks = np.where(chosen, random.choice(ended, shape), random.choice(censored, shape))
+    return picks, np.where(chosen, 1 / _LEAST_OBSERVED, len(censored) / len(ended) / (1 - _LEAST_OBSERVED))
 
 
 @inlined
@@ -101,6 +115,7 @@ def _descend(
     inputs: Singles,
     picks: Ints,
     outcomes: Ints,
+    shares: Floats,
     likelihoods: Floats,
     prior: Floats,
     shapes: Floats,
@@ -136,6 +151,8 @@ def _descend(
             _output_gradient(
                 outputs, likelihoods[outcomes[update, row]], prior, shapes, weights, gradients[row]
             )
+            for index in range(OUTPUTS):
+                gradients[row, index] *= shares[update, row]
         back = gradients @ output.T
         for row in range(_BATCH):
             for unit in range(width):

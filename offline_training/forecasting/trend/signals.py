@@ -13,6 +13,7 @@ from modewatch.models.tracking.means import Signal, Signals, measure
 _MOST_CATEGORIES = 8
 _HEAVY_TAIL = 10.0
 """Kurtosis above which a signal is compressed."""
+_MOSTLY_ZERO = 0.3
 _MOST_ROWS = 200_000
 _WINDOW = 15
 _REGIME_SHARE = 0.5
@@ -57,16 +58,20 @@ def _signals(layout: Layout, sensors: Sequence[Sensor], readings: Floats) -> tup
             ]
         else:
             signals.append(
-                Signal(channel=channel, compression=compressions.get(channel) or _compression(column))
+                Signal(channel=channel, compression=_compression(column, compressions.get(channel)))
             )
     return tuple(signals)
 
 
-def _compression(column: Floats) -> float | None:
-    centred = (column - column.mean()) / np.abs(column).max()
-    if np.mean(centred**4) <= _HEAVY_TAIL * np.mean(centred**2) ** 2:
-        return None
-    return float(np.quantile(np.abs(column[column != 0]), 0.1))
+def _compression(column: Floats, of_sensor: float | None) -> float | None:
+    magnitudes = np.abs(column[column != 0])
+    # For a count of faults, leaving zero at all is the largest step.
+    if len(magnitudes) < _MOSTLY_ZERO * len(column):
+        return float(np.quantile(magnitudes, 0.05)) / 4
+    centred = (column - column.mean()) / magnitudes.max()
+    if of_sensor or np.mean(centred**4) <= _HEAVY_TAIL * np.mean(centred**2) ** 2:
+        return of_sensor
+    return float(np.quantile(magnitudes, 0.1))
 
 
 def _regime_effect(column: Floats, belief: Floats) -> Floats:

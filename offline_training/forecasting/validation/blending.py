@@ -50,7 +50,11 @@ class Contest:
             if share >= _LEAST_SHARE
         }
 
-    def blended(self, shares: Mapping[Method, float]) -> Floats:
+    def best(self) -> Floats:
+        """The likelihood of each outcome under the best blend of all."""
+        return self._blended(self.shares())
+
+    def _blended(self, shares: Mapping[Method, float]) -> Floats:
         """The likelihood of each outcome under a blend."""
         blended: Floats = np.sum(
             [share * self._likelihoods[method] for method, share in shares.items()], axis=0
@@ -66,7 +70,7 @@ class Contest:
             for weights, passage_table, curve in zip(*self._held_out[method], curves, strict=True):
                 table.mix(weights, np.ascontiguousarray(passage_table), share, curve)
         survival = np.concatenate(curves)
-        scored = [*self._likelihoods.items(), ("blend", self.blended(shares))]
+        scored = [*self._likelihoods.items(), ("blend", self._blended(shares))]
         return Validation(
             kind=kind,
             events=events,

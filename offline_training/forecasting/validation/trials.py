@@ -49,6 +49,10 @@ class Trial:
     def outcome(self) -> Ints:
         return outcomes(self.passages, self.grid, self.tick)
 
+    @property
+    def observed_share(self) -> float:
+        return float(self.passages.observed.mean())
+
     @cached_property
     def bank_likelihoods(self) -> Floats:
         return outcome_likelihoods(self.bank_table)
