@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
+from scipy.sparse.csgraph import connected_components
 
 from modewatch.models.layout import Layout
-from modewatch.models.records import Flags, Floats
+from modewatch.models.records import Floats, Ints
 from modewatch.models.sensors import Sensor
 from modewatch.models.tracking.means import Signal, Signals, measure
 
@@ -15,9 +16,12 @@ _HEAVY_TAIL = 10.0
 """Kurtosis above which a signal is compressed."""
 _MOSTLY_ZERO = 0.3
 _MOST_ROWS = 200_000
+_STRETCH = 2000
 _WINDOW = 15
 _REGIME_SHARE = 0.5
 """Modes are regimes for a signal when they explain this share of its quick changes."""
+_REGIME_DISTANCE = 3.0
+"""Between regimes, some signal jumps by this many of its spreads."""
 _MARGIN = 0.25
 
 
@@ -25,21 +29,15 @@ def candidate_signals(
     layout: Layout, sensors: Sequence[Sensor], readings: Floats, belief: Floats, life: float
 ) -> list[Signals]:
     """The readings as they are and, where modes act as operating regimes, with the regimes taken out."""
-    readings, belief = readings[:_MOST_ROWS], belief[:_MOST_ROWS]
+    # Whole stretches from all over the log, since regimes show only between neighbouring steps.
+    rows = np.flatnonzero(np.arange(len(readings)) // _STRETCH % (1 + len(readings) // _MOST_ROWS) == 0)
+    readings, belief = readings[rows], belief[rows]
     signals = _signals(layout, sensors, readings)
     values = measure(signals, readings)
-    seen = ~np.isnan(values)
-    mean = np.where(seen, values, 0.0).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
-    centres = np.tile(mean, (belief.shape[1], 1))
-    candidates = [_standardised(signals, values, belief, centres, np.zeros(len(mean), np.bool_), life)]
-    effects = np.array([_regime_effect(column, belief) for column in values.T]).reshape(-1, len(centres)).T
-    if effects.any():
-        candidates.append(
-            _standardised(
-                signals, values, belief, centres + effects, np.count_nonzero(effects, axis=0) > 0, life
-            )
-        )
-    return candidates
+    groupings = [np.zeros(belief.shape[1], np.int64), _regimes(values, belief)]
+    return [
+        _standardised(signals, values, belief, regime, life) for regime in groupings[: 1 + groupings[1].any()]
+    ]
 
 
 def _signals(layout: Layout, sensors: Sequence[Sensor], readings: Floats) -> tuple[Signal, ...]:
@@ -74,36 +72,45 @@ def _compression(column: Floats, of_sensor: float | None) -> float | None:
     return float(np.quantile(magnitudes, 0.1))
 
 
-def _regime_effect(column: Floats, belief: Floats) -> Floats:
-    """(K,) how far the signal jumps with the mode. Wear moves too slowly to show in such jumps."""
-    seen = ~np.isnan(column)
-    column, belief = column[seen], belief[seen]
-    quick = column - uniform_filter1d(column, _WINDOW)
-    switches = belief - uniform_filter1d(belief, _WINDOW, axis=0)
-    effect = np.linalg.solve(switches.T @ switches + 1e-6 * np.eye(belief.shape[1]), switches.T @ quick)
-    if np.sum((quick - switches @ effect) ** 2) >= (1 - _REGIME_SHARE) * np.sum(quick**2):
-        return np.zeros(belief.shape[1])
-    centred: Floats = effect - np.mean(belief @ effect)
-    return centred
+def _regimes(values: Floats, belief: Floats) -> Ints:
+    """(K,) each mode's regime. Modes that differ only in wear share one, so that wear is not taken out."""
+    effects = _regime_effects(values, belief)
+    spread = np.nanstd(values - belief @ effects, axis=0) + 1e-3 * np.ptp(effects, axis=0) + 1e-300
+    distances = (np.abs(effects[:, None] - effects) / spread).max(axis=2, initial=0.0)
+    regime: Ints = connected_components(distances < _REGIME_DISTANCE, directed=False)[1].astype(np.int64)
+    return regime
+
+
+def _regime_effects(values: Floats, belief: Floats) -> Floats:
+    """(K, S) how far each signal jumps with the mode. Wear moves too slowly to show in such jumps."""
+    effects = np.zeros((belief.shape[1], values.shape[1]))
+    for index, column in enumerate(values.T):
+        seen = ~np.isnan(column)
+        quick = column[seen] - uniform_filter1d(column[seen], _WINDOW)
+        switches = belief[seen] - uniform_filter1d(belief[seen], _WINDOW, axis=0)
+        effect = np.linalg.solve(switches.T @ switches + 1e-6 * np.eye(len(effects)), switches.T @ quick)
+        if np.sum((quick - switches @ effect) ** 2) < (1 - _REGIME_SHARE) * np.sum(quick**2):
+            effects[:, index] = effect
+    return effects
 
 
 def _standardised(
-    signals: tuple[Signal, ...], values: Floats, belief: Floats, centres: Floats, by_mode: Flags, life: float
+    signals: tuple[Signal, ...], values: Floats, belief: Floats, regime: Ints, life: float
 ) -> Signals:
-    seen = ~np.isnan(values)
+    belief = belief @ np.eye(regime.max() + 1)[regime]
+    seen, effects = ~np.isnan(values), _regime_effects(values, belief)
+    centres = effects + np.nanmean(values - belief @ effects, axis=0)
     residuals = np.where(seen, values - belief @ centres, 0.0)
-    overall = np.sum(residuals**2, axis=0) / np.maximum(seen.sum(axis=0), 1)
     # A signal that the regime fixes leaves only rounding error, which must not be blown up into a feature.
-    overall = np.maximum(overall, 1e-8 * np.var(centres, axis=0) + 1e-300)
+    overall = np.sum(residuals**2, axis=0) / seen.sum(axis=0) + 1e-8 * np.var(centres, axis=0) + 1e-300
     within = (belief.T @ residuals**2 + overall) / (belief.T @ seen + 1)
-    spreads = np.sqrt(np.where(by_mode, np.maximum(within, 0.05 * overall), overall))
-    standard = np.where(seen, residuals / (belief @ spreads), 0.0)
-    low, high = np.quantile(standard, [0.0001, 0.9999], axis=0)
+    spreads = np.sqrt(np.where(effects.any(axis=0), np.maximum(within, 0.05 * overall), overall))
+    low, high = np.quantile(residuals / (belief @ spreads), [0.0001, 0.9999], axis=0)
     margin = _MARGIN * (high - low) + 1
     return Signals(
         signals=signals,
-        centres=centres,
-        spreads=spreads,
+        centres=centres[regime],
+        spreads=spreads[regime],
         limits=np.array([low - margin, high + margin]),
         spans=(max(2.0, life / 30), max(4.0, life / 9), max(8.0, life / 3)),
         baseline=max(2.0, life / 5),
