@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from modewatch.models.errors import InputError
 from modewatch.models.layout import MAX_COLUMNS, Layout
-from modewatch.models.records import Floats, Ints
+from modewatch.models.records import Floats
 from modewatch.models.spelling import (
     listed,
     machine_name,
@@ -26,11 +26,11 @@ from modewatch.offline_training.logs.cells.clocks import Clocks, Stamps, holds_n
 from modewatch.offline_training.logs.cells.columns import Tally
 from modewatch.offline_training.logs.cells.kinds import Kinds, kind_column
 from modewatch.offline_training.logs.cells.numbers import Cells, distinct, read_cells
-from modewatch.offline_training.logs.tables.blocks import Block, Table
+from modewatch.offline_training.logs.tables.blocks import Block, Codes, Table
 from modewatch.offline_training.logs.tables.clutter import data_rows
 from modewatch.offline_training.logs.tables.limits import check_readings, check_rows
 
-_HELD_BYTES = 256 << 20
+_HELD_BYTES = 128 << 20
 
 
 @dataclass
@@ -38,10 +38,10 @@ class Part:
     """Rows of one table that have the same columns of readings."""
 
     table: Table
-    rows: Ints
-    machine: Ints
+    rows: Codes
+    machine: Codes
     stamps: Stamps
-    marks: Ints
+    marks: Codes
     """Codes of `Kinds`."""
     from_events: bool = False
     keys: list[str] = field(default_factory=list)
@@ -61,6 +61,7 @@ class Gathering:
         self.layout = layout
         self._only = None if only is None else set(map(name_key, only))
         self._ignore = set(map(name_key, ignore))
+        self._roles = set(map(name_key, (*layout.machine, *layout.time, mark_field(layout))))
         self.parts: list[Part] = []
         self.tables: dict[Table, None] = {}
         self.machines: dict[str, int] = {}
@@ -81,8 +82,7 @@ class Gathering:
         layout = self.layout
         block = self._admit(block, of_readings=True)
         tag, value, marks = map(name_key, (layout.tag, layout.value, mark_field(layout)))
-        roles = {marks, *map(name_key, (*layout.machine, *layout.time))}
-        others = [key for key in block.cells if key not in roles]
+        others = [key for key in block.cells if key not in self._roles]
         long = {tag, value} <= set(others) - (self._only or set())
         part, cells = self._start_part(
             block, [value] if long else [*filter(self._wanted, others)], layout.machine
@@ -131,7 +131,7 @@ class Gathering:
         return tempfile.TemporaryFile()
 
     def _wanted(self, key: str) -> bool:
-        return key not in self._ignore and (self._only is None or key in self._only)
+        return key not in self._ignore | self._roles and (self._only is None or key in self._only)
 
     def _admit(self, block: Block, *, of_readings: bool) -> Block:
         """Count the block against the limits, and drop what is no data."""
@@ -161,10 +161,10 @@ class Gathering:
         if (absent := np.isnan(stamps.values)).any():
             where = block.where(int(absent.argmax()))
             raise InputError(f"{where}: the time is missing. Fill it in or remove the row.")
-        marks = np.zeros(len(block.rows), dtype=np.int64)
+        marks = np.zeros(len(block.rows), dtype=np.int32)
         return Part(block.table, block.rows, self._machine_codes(block, named), stamps, marks), cells
 
-    def _machine_codes(self, block: Block, named: tuple[str, ...]) -> Ints:
+    def _machine_codes(self, block: Block, named: tuple[str, ...]) -> Codes:
         mend = "For a log of one machine, give --machine-name NAME."
         mend = mend if self.layout.columns else "Every file needs the columns that --machine names."
         combinations: list[tuple[str, ...]] = [()]
@@ -185,7 +185,7 @@ class Gathering:
                 where = block.where(int(np.argmax(indices == index)))
                 raise InputError(f"{where}: the machine is missing. Fill it in or remove the row.")
         codes = [self.machines.setdefault(name, len(self.machines)) for name in names]
-        return np.array(codes, dtype=np.int64)[indices]
+        return np.array(codes, dtype=np.int32)[indices]
 
     def _add_tags(self, block: Block, whole: Part, cells: Cells) -> None:
         """Add a part for each tag of a long table."""

@@ -86,7 +86,7 @@ class Merger:
                 self._fill(part, targets, places, readings)
             start += len(part.rows)
         if self._repeats:
-            notes.append(f"Counted {self._repeats:,} repeated readings once.")
+            notes.append(f"Counted repeated readings once: {self._repeats:,}.")
         if self._simultaneous:
             notes.append(
                 f"Left out codes that share their machine and time with another: {self._simultaneous:,}. "
@@ -120,7 +120,7 @@ class Merger:
         np.fmin.at(cells, targets, new)
         kept = cells[targets]
         other = np.fmax(before, new)
-        clashes = ~np.isclose(other, kept, rtol=_SAME_WITHIN, atol=0)
+        clashes = other / 2 - kept / 2 > _SAME_WITHIN * np.abs(kept)
         if clashes.any() and not (column.categories is not None and len(part.keys) == 1):
             first = int(clashes.argmax())
             raise self._conflict(

@@ -38,7 +38,7 @@ class Placement:
         for part in parts:
             logged[part.machine] |= not part.from_events
             # These were copied above, and a large log has no memory to spare.
-            part.machine = part.marks = np.empty(0, dtype=np.int64)
+            part.machine = part.marks = np.empty(0, dtype=np.int32)
             part.stamps = Stamps(np.empty(0), np.empty(0, np.int8))
         names = [name for name, code in gathering.machines.items() if logged[code]]
         self.machines = tuple(
@@ -116,7 +116,8 @@ class Placement:
             [sources.setdefault((p.table, *p.keys), len(sources)) for p in self._gathering.parts]
         )
         return lambda rows: (
-            self._codes[rows] * len(sources) + of_part[np.searchsorted(self._ends, rows, side="right")]
+            self._codes[rows].astype(np.int64) * len(sources)
+            + of_part[np.searchsorted(self._ends, rows, side="right")]
         )
 
     def _running_times(self, layout: Layout) -> Floats:

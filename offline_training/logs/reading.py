@@ -138,8 +138,12 @@ def _check_columns(gathering: Gathering) -> list[str]:
 def _assemble(
     gathering: Gathering, placement: Placement, layout: Layout, notes: list[str], *, ends_in_failure: bool
 ) -> Log:
-    marks = gathering.kinds.marks(placement.mark_codes * placement.counted(), layout, notes)
-    events = Merger(gathering, layout, placement.machines, placement.rows(layout, marks)).merge(notes)
+    rows = placement.rows(
+        layout, gathering.kinds.marks(placement.mark_codes * placement.counted(), layout, notes)
+    )
+    merger = Merger(gathering, layout, placement.machines, rows)
+    del rows  # Before the readings take their memory.
+    events = merger.merge(notes)
     if ends_in_failure:
         last = np.flatnonzero(np.diff(events.machine, append=-1))
         events.marks[last] |= 1 << _failure_kind(layout)

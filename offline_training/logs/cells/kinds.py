@@ -22,7 +22,7 @@ from modewatch.models.spelling import (
     tidy,
 )
 from modewatch.offline_training.logs.cells.numbers import distinct
-from modewatch.offline_training.logs.tables.blocks import Block
+from modewatch.offline_training.logs.tables.blocks import Block, Codes
 
 _MAX_SPELLINGS = 10_000
 _PLAIN_COLUMNS = ("maintenance", "kind", "event", "type", "action")
@@ -78,14 +78,14 @@ class Kinds:
     def __init__(self) -> None:
         self._codes: dict[tuple[str, ...], int] = {(): 0}
 
-    def codes(self, cells: pl.Series, layout: Layout, group: str | None) -> Ints:
+    def codes(self, cells: pl.Series, layout: Layout, group: str | None) -> Codes:
         texts, indices = distinct(cells)
         if len(texts) > _MAX_SPELLINGS:
             raise _too_many([text for text in texts if text])
         names = (tuple(mark_names(text, layout, group)) for text in texts)
-        return np.array([self._codes.setdefault(cell, len(self._codes)) for cell in names], np.int64)[indices]
+        return np.array([self._codes.setdefault(cell, len(self._codes)) for cell in names], np.int32)[indices]
 
-    def infer(self, used: Ints, layout: Layout) -> tuple[str, ...]:
+    def infer(self, used: Codes, layout: Layout) -> tuple[str, ...]:
         """The kinds of a training log, given the codes of the cells that count."""
         cells = list(self._codes)
         names = {name for code in np.unique(used) for name in cells[code]}
@@ -95,7 +95,7 @@ class Kinds:
             raise _too_many(kinds)
         return tuple(kinds)
 
-    def marks(self, codes: Ints, layout: Layout, notes: list[str]) -> Ints:
+    def marks(self, codes: Codes, layout: Layout, notes: list[str]) -> Ints:
         bits = np.zeros(len(self._codes), dtype=np.int64)
         cells = list(self._codes)
         unknown = set()

@@ -4,16 +4,19 @@ import itertools
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from modewatch.models.errors import InputError
-from modewatch.models.records import Flags, Ints
+from modewatch.models.records import Flags
 from modewatch.models.spelling import as_text, listed, name_key, quoted, tidy
 from modewatch.offline_training.logs.tables.limits import check_grid
 
+Codes: TypeAlias = NDArray[np.int32]
+"""One number for each row of a log. At 32 bits, a large log's take half the memory."""
 HEADER_ROWS = 100
 """The header lies within so many rows of the top."""
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9][-+0-9.,:TZ ]*")
@@ -54,7 +57,7 @@ class Block:
     table: Table
     names: dict[str, str]
     cells: dict[str, pl.Series]
-    rows: Ints
+    rows: Codes
     """Each row's number in the table, as an editor shows it."""
 
     def where(self, index: int) -> str:
@@ -138,4 +141,4 @@ def named_block(table: Table, names: Sequence[str], columns: Sequence[pl.Series]
         else:
             spelled[key], cells[key] = tidy(name), column.alias("")
     height = len(columns[0]) if columns else 0
-    return Block(table, spelled, cells, np.arange(first_row, first_row + height))
+    return Block(table, spelled, cells, np.arange(first_row, first_row + height, dtype=np.int32))

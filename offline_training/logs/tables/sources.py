@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import stat
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -60,14 +61,18 @@ def read_blocks(sources: Sequence[Source], expected: Expected) -> Iterator[Block
 
 def _files(path: Path) -> list[Path]:
     try:
-        if not path.is_dir():
+        if not stat.S_ISDIR(path.stat().st_mode):
             return [path]
         found = [file for file in path.rglob("*") if _is_log(file.relative_to(path)) and file.is_file()]
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {error}. Check the path.") from None
+        raise _unreadable(path, error) from None
     if not found:
         raise InputError(f"the folder {path} holds no log: no file ends in {' '.join(SUFFIXES)}.")
     return sorted(found, key=lambda file: natural_order(str(file)))
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    return InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}. Check the path.")
 
 
 def _is_log(path: Path) -> bool:
@@ -110,7 +115,7 @@ def _file_blocks(path: Path, table: Table, expected: Expected) -> Iterator[Block
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path} is a damaged or unfinished gzip file. Copy or export it again.") from None
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}. Check the path.") from None
+        raise _unreadable(path, error) from None
 
 
 def _parquet_blocks(content: bytes, table: Table) -> Iterator[Block]:
@@ -171,12 +176,13 @@ def _as_polars(frame: Any, table: Table) -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return frame.lazy().collect()
     try:
-        if hasattr(frame, "reset_index"):
-            frame = frame.reset_index(drop=not any(frame.index.names))
-            return pl.DataFrame({str(name): _from_pandas(column) for name, column in frame.items()})
+        if hasattr(frame, "reset_index") and hasattr(frame, "columns"):
+            named = [name for name in frame.index.names if name and name not in frame.columns]
+            frame = frame.reset_index(named) if named else frame
+            return pl.DataFrame([_from_pandas(column).alias(str(name)) for name, column in frame.items()])
         return pl.DataFrame(frame)
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"{table.label} is neither a path nor a data frame: {error}") from None
+        raise InputError(f"{table.label} cannot be read as a table: {error}") from None
 
 
 def _from_pandas(column: Any) -> pl.Series:

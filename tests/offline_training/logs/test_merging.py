@@ -13,7 +13,7 @@ def test_sensors_files_join_on_machine_and_time(read):
 def test_repeats_count_once_even_if_their_last_digits_differ(read):
     log = read("machine,time,a\nm,1,0.3\nm,1,0.3\nm,2,6\n", "machine,time,a\nm,1,0.30000000000000004\nm,2,\n")
     assert column(log, "a") == [0.3, 6]
-    assert noted(log, "Counted 2 repeated readings once")
+    assert noted(log, "Counted repeated readings once: 2.")
 
 
 @pytest.mark.parametrize(
