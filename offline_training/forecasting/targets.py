@@ -152,7 +152,8 @@ class TargetFit:
             if not sensors_help:
                 committee, methods = timed, by_times.methods
                 contest.enter("trend", timed.held_out)
-        shares = contest.shares(methods)
+        # A few events cannot show how badly a sharp forecast may miss.
+        shares = contest.shares(methods, doubt=1 / (self._events + 1))
         trend = election.fit(committee) if election and committee and "trend" in shares else None
         validation = contest.validation(shares, self._aim.name, self._events, self._course.folding)
         return Fitted(Blend(shares=shares, trend=trend), sensors_help is not False, validation)

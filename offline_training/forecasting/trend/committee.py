@@ -20,8 +20,8 @@ from modewatch.offline_training.forecasting.validation.trials import HeldOut, Tr
 SEATS = 4
 _WIDTH = 16
 _MOST_SCORED = 6000
-_EVENTS_FOR_FULL_DECAY = 150
-"""With more events than this, the weights are held back less."""
+_USUAL_EVENTS = 100
+"""The designs' decay is for this many events. Fewer hold the weights back more, and more hold them less."""
 
 
 class Design(NamedTuple):
@@ -61,7 +61,8 @@ class Election:
         self, trial: Trial, prepare: Callable[[View], Inputs], life: float, events: int, seed: int
     ) -> None:
         self._trial, self._prepare, self._life, self._seed = trial, cache(prepare), life, seed
-        self._looseness = min(1.0, _EVENTS_FOR_FULL_DECAY / max(events, 1)) ** 0.5
+        self._events = events
+        self._stiffness = (_USUAL_EVENTS / max(events, 1)) ** (1.0 if events < _USUAL_EVENTS else 0.5)
         self._updates = int(np.clip(min(len(trial.time) // 3, 1000 + 40 * events), 600, 5000))
         self._outputs = cache(self._try)
 
@@ -100,7 +101,8 @@ class Election:
             hidden=np.hstack(hidden),
             output=np.vstack([*(output[:-1] for _, output in fits), biases]) / SEATS,
             prior=prior,
-            confidence=committee.confidence,
+            # A spread measured on n lives is too narrow for the next life, as with Student's t.
+            confidence=committee.confidence * (self._events + 1) / (self._events + 6),
         )
 
     @cached_property
@@ -122,7 +124,7 @@ class Election:
     ) -> tuple[Floats, Floats]:
         inputs = self._prepare(design.view)
         schedule = Schedule(
-            _WIDTH, self._updates, design.decay * self._looseness, design.noise * inputs.noisy
+            _WIDTH, self._updates, design.decay * self._stiffness, design.noise * inputs.noisy
         )
         return fit_network(
             inputs.values, rows, outcome, self._trial.bank_likelihoods, prior, schedule, (self._seed, draw)

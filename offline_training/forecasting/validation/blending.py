@@ -36,13 +36,19 @@ class Contest:
     def withdraw(self, method: Method) -> None:
         del self._held_out[method], self._likelihoods[method]
 
-    def shares(self, methods: Sequence[Method] = ()) -> dict[Method, float]:
-        """The shares under which the outcomes were most likely, without those too small to matter."""
+    def shares(self, methods: Sequence[Method] = (), doubt: float = 0.0) -> dict[Method, float]:
+        """The shares under which the outcomes were most likely, without those too small to matter.
+
+        `doubt` is a share that goes to age alone whatever the outcomes say.
+        """
         methods = methods or self.methods
         matrix = np.column_stack([self._likelihoods[method] for method in methods])
         shares = np.full(len(methods), 1 / len(methods))
         for _ in range(_ROUNDS):
             shares *= (1 / (matrix @ shares)) @ matrix / len(matrix)
+        if "age" in methods:
+            shares *= 1 - doubt
+            shares[methods.index("age")] += doubt
         total = float(shares[shares >= _LEAST_SHARE].sum())
         return {
             m: share / total

@@ -7,7 +7,8 @@ import numpy as np
 from modewatch.models.records import Flags, Floats, Ints
 
 FOLDS = 5
-_FEWEST_MACHINES = 10
+_LARGE_FLEET = 10
+_LIVES_EACH = 5
 _FIRST_CUT = 0.35
 """The share of each history that the earliest forward fold learns from."""
 
@@ -32,15 +33,15 @@ def everything(machines: int) -> Fold:
 def make_folds(machine: Ints, time: Floats, events: Ints, seed: int) -> tuple[list[Fold], str]:
     """Folds over readings sorted by machine and time, and their description. `events` is per machine."""
     machines = len(events)
-    if np.count_nonzero(events) >= _FEWEST_MACHINES or machines >= 5 * _FEWEST_MACHINES:
+    # A machine's future can be held out only where its past already holds several lives.
+    if machines >= _LARGE_FLEET or (np.count_nonzero(events) > 1 and events.sum() < _LIVES_EACH * machines):
+        count = min(FOLDS, machines)
         # Dealing the machines out in order of their events gives each fold its share of rare failures.
         order = np.lexsort((np.random.default_rng(seed).random(machines), events))
         fold = np.empty(machines, np.int64)
-        fold[order] = np.arange(machines) % FOLDS
-        folds = [
-            Fold(np.where(fold == held, -np.inf, np.inf), np.full(machines, np.inf)) for held in range(FOLDS)
-        ]
-        return folds, f"{FOLDS} folds of whole machines"
+        fold[order] = np.arange(machines) % count
+        cuts = [np.where(fold == held, -np.inf, np.inf) for held in range(count)]
+        return [Fold(cut, np.full(machines, np.inf)) for cut in cuts], f"{count} folds of whole machines"
     starts = np.searchsorted(machine, np.arange(machines))
     sizes = np.bincount(machine, minlength=machines)
     cuts = [
