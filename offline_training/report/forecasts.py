@@ -60,7 +60,7 @@ def _describe(model: Model, target: Target, validation: Validation, tick: float)
         validation=validation,
         ends=[model.kinds[kind].name for kind in target.ends],
         scores=scores,
-        skill="".join(_skill(score.gain) for score in scores if score.name == "blend"),
+        skill="".join(_skill(score, baseline or 0) for score in scores if score.name == "blend"),
         coverage=_coverage(dict(validation.calibration)),
         reach=target.reach and target.reach * tick,
         passage=passage_chart(validation.passage, model.layout, 500),
@@ -68,14 +68,17 @@ def _describe(model: Model, target: Target, validation: Validation, tick: float)
     )
 
 
-def _skill(gain: float) -> str:
+def _skill(score: Score, baseline: float) -> str:
+    gain = score.gain
     rating = f"rating the true outcome {gain:.2f} times as likely"
     if gain >= _CLEAR_GAIN:
-        return (
-            f"It beat the time since maintenance alone, {rating}."
-        )
+        return f"It beat the time since maintenance alone, {rating}."
     if gain <= 1 / _CLEAR_GAIN:
         return f"It lost to the time since maintenance alone, {rating}."
+    # Where most lives are censored, every forecaster rates nearly every outcome as near certain.
+    if 0 < score.nats * _CLEAR_GAIN < baseline:
+        saved = 1 - score.nats / baseline
+        return f"Its error was {saved:.0%} lower than that of the time since maintenance alone."
     return "It did about as well as the time since maintenance alone."
 
 

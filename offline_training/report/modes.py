@@ -97,15 +97,23 @@ def _median(model: Model, curve: PassageCurve) -> str:
 
 
 def _contrast(sensor: Sensor, own: SensorProfile, overall: SensorProfile) -> Contrast:
-    if own.mean is not None and overall.mean is not None:
-        shift = (own.mean - overall.mean) / overall.spread if overall.spread else 0.0
-        typical, usual = number(own.mean, overall.spread), number(overall.mean, overall.spread)
-        tone = "high" if shift > 0 else "low"
-        return Contrast(typical, shift, tone, sensor.name, f"is {tone}: {typical} against {usual} overall")
-    if not any(own.shares):
+    if any(own.shares):
+        return _contrast_levels(sensor, own, overall)
+    if own.mean is None or overall.mean is None:
         return Contrast("not read", 0.0, "other", sensor.name, "")
+    shift = (own.mean - overall.mean) / overall.spread if overall.spread else 0.0
+    typical, usual = number(own.mean, overall.spread), number(overall.mean, overall.spread)
+    tone = "high" if shift > 0 else "low"
+    return Contrast(typical, shift, tone, sensor.name, f"is {tone}: {typical} against {usual} overall")
+
+
+def _contrast_levels(sensor: Sensor, own: SensorProfile, overall: SensorProfile) -> Contrast:
+    """By the most telling level, for banded numbers too: a few huge readings would swamp their means."""
     level = int(np.argmax(np.subtract(own.shares, overall.shares)))
-    share, usual_share, label = own.shares[level], overall.shares[level], sensor.labels[level]
-    shift = (share - usual_share) / math.sqrt(max(usual_share * (1 - usual_share), 1e-4))
-    words = f"is “{label}” {percent(share)} of the time, against {percent(usual_share)} overall"
-    return Contrast(f"{label} {percent(share)}", shift, "other", sensor.name, words)
+    share, usual, label = own.shares[level], overall.shares[level], sensor.labels[level]
+    shift = (share - usual) / math.sqrt(max(usual * (1 - usual), 1e-4))
+    words = f"is “{label}” {percent(share)} of the time, against {percent(usual)} overall"
+    if own.mean is None or overall.mean is None:
+        return Contrast(f"{label} {percent(share)}", shift, "other", sensor.name, words)
+    tone = "high" if own.mean > overall.mean else "low"
+    return Contrast(number(own.mean, overall.spread), shift, tone, sensor.name, words)

@@ -40,7 +40,7 @@ def show(open_page, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def printers(tmp_path_factory):
+def model_file(tmp_path_factory):
     folder = tmp_path_factory.mktemp("printers")
     log, model = str(folder / "log.csv"), folder / "model.json"
     assert main(["simulate", "-o", log, "--printers", "6", "--days", "6"]) == 0
@@ -52,9 +52,9 @@ def names(stem, count):
     return [f"{stem} {number}" for number in range(count)]
 
 
-def test_the_command_reports_a_trained_model_in_full(printers, open_page, tmp_path):
-    assert main(["report", str(printers), "-o", str(tmp_path / "report.html")]) == 0
-    visit, model = open_page((tmp_path / "report.html").as_uri()), load_model(printers)
+def test_the_command_reports_a_trained_model_in_full(model_file, open_page, tmp_path):
+    assert main(["report", str(model_file), "-o", str(tmp_path / "report.html")]) == 0
+    visit, model = open_page((tmp_path / "report.html").as_uri()), load_model(model_file)
     page, headline = visit.page, model.summary.validation[0]
     assert visit.errors == []
     assert page.locator("h1").inner_text() == "model.json"
@@ -67,14 +67,27 @@ def test_the_command_reports_a_trained_model_in_full(printers, open_page, tmp_pa
     assert page.evaluate(MISPLACED_TEXTS) == []
 
 
-def test_intervals_that_miss_too_often_are_called_too_narrow(printers, show):
-    model = load_model(printers)
+@pytest.mark.parametrize(
+    ("calibration", "age", "blend", "phrases"),
+    [
+        (
+            ((0.05, 0.2), (0.95, 0.8)),
+            3,
+            3 + np.log(2),
+            ["60% of cases, so they are too narrow", "lost to", "0.50 times"],
+        ),
+        (((0.05, 0.05),), 0.1, 0.08, ["Too few lives ended", "error was 20% lower"]),
+    ],
+)
+def test_the_verdict_on_a_forecast_follows_its_held_out_figures(
+    model_file, show, calibration, age, blend, phrases
+):
+    model = load_model(model_file)
     headline, *kinds = model.summary.validation
-    poor = {"calibration": ((0.05, 0.2), (0.95, 0.8)), "scores": {"age": 3.0, "blend": 3.0 + np.log(2)}}
-    summary = model.summary.model_copy(update={"validation": (headline.model_copy(update=poor), *kinds)})
+    figures = {"calibration": calibration, "scores": {"age": age, "blend": blend}}
+    summary = model.summary.model_copy(update={"validation": (headline.model_copy(update=figures), *kinds)})
     findings = show(model.model_copy(update={"summary": summary})).locator("#findings").inner_text()
-    assert "60% of cases, so they are too narrow" in findings
-    assert "lost to the time since maintenance alone, rating the true outcome 0.50 times" in findings
+    assert [phrase for phrase in phrases if phrase not in findings] == []
 
 
 @pytest.mark.parametrize(("modes", "sensors"), [(1, 1), (2, 3), (2, 25), (5, 8), (12, 3), (12, 6), (12, 25)])
@@ -135,8 +148,8 @@ def test_a_dark_screen_gets_light_text_and_paper_gets_dark_text_that_fits(make_m
     assert not page.evaluate(SCROLLS_SIDEWAYS)
 
 
-def test_on_a_phone_only_wide_figures_scroll_sideways(printers, show):
-    assert not show(load_model(printers), width=375).evaluate(SCROLLS_SIDEWAYS)
+def test_on_a_phone_only_wide_figures_scroll_sideways(model_file, show):
+    assert not show(load_model(model_file), width=375).evaluate(SCROLLS_SIDEWAYS)
 
 
 def test_a_model_without_its_summary_is_refused_and_nothing_is_written(make_model, tmp_path, capsys):
@@ -148,10 +161,10 @@ def test_a_model_without_its_summary_is_refused_and_nothing_is_written(make_mode
     assert [path.name for path in tmp_path.iterdir()] == ["m.json"]
 
 
-def test_the_report_never_replaces_its_model(printers):
-    before = printers.read_bytes()
-    assert main(["report", str(printers), "-o", str(printers)]) == 2
-    assert printers.read_bytes() == before
+def test_the_report_never_replaces_its_model(model_file):
+    before = model_file.read_bytes()
+    assert main(["report", str(model_file), "-o", str(model_file)]) == 2
+    assert model_file.read_bytes() == before
 
 
 def test_rounding_hides_neither_a_rare_move_nor_a_small_spread():
