@@ -14,3 +14,39 @@ $(KAFKA): tests/kafka_jars/pom.xml
 
 broker: $(KAFKA)
 	$(PYTHON) -m tests.broker
+
+# ARGS narrows a run, as in ARGS="--cases 1000".
+STREAMING = OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.streaming
+PRINTER_MODEL := build/streaming/model.json
+QUIX := build/quix/installed
+
+.PHONY: bench-kafka-turbofan bench-faults bench-throughput bench-latency bench-large-fleet bench-soak
+
+$(PRINTER_MODEL): $(INSTALLED) $(shell find models offline_training -name '*.py')
+	mkdir -p $(@D)
+	$(BIN)/modewatch simulate -o $(@D)/log.csv
+	$(BIN)/modewatch train $(@D)/log.csv -o $@ >/dev/null
+
+# Quix Streams pins versions of its own, so it gets an environment of its own.
+$(QUIX):
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet quixstreams==3.28.1 --editable .
+	touch $@
+
+bench-kafka-turbofan: $(INSTALLED) $(KAFKA)
+	$(STREAMING).turbofan $(or $(DATA),$(error Give the folder of public data sets, as in DATA=~/data)) $(ARGS)
+
+bench-faults: $(PRINTER_MODEL) $(KAFKA)
+	$(STREAMING).fault_run $< $(ARGS)
+
+bench-throughput: $(PRINTER_MODEL) $(KAFKA) $(QUIX)
+	$(STREAMING).throughput $< --quix $(dir $(QUIX))bin/python $(ARGS)
+
+bench-latency: $(PRINTER_MODEL) $(KAFKA)
+	$(STREAMING).latency $< $(ARGS)
+
+bench-large-fleet: $(PRINTER_MODEL) $(KAFKA)
+	$(STREAMING).large_fleet $< $(ARGS)
+
+bench-soak: $(PRINTER_MODEL) $(KAFKA)
+	$(STREAMING).soak $< $(ARGS)

@@ -80,6 +80,10 @@ class ServeSettings(KafkaSettings):
     replay: Paths = ()
     warm_start: Paths = ()
     events: Paths = ()
+    time_format: str | None = None
+    timezone: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
     instance_id: str | None = Field(default=None, pattern=_NAME)

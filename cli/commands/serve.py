@@ -43,4 +43,5 @@ def run(options: argparse.Namespace) -> None:
     settings = ServeSettings.gather(vars(options))
     from modewatch.service.running import serve
 
-    serve(options.model, settings, partial(read_history, spelling=options), announce)
+    spelling = argparse.Namespace(**dict(settings))
+    serve(options.model, settings, partial(read_history, spelling=spelling), announce)

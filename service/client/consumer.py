@@ -179,13 +179,12 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _has_joined(self, seconds: float) -> bool:
         """Join in the background. If a join ends between two polls, the client drops it and starts anew."""
-        coordinator = self._consumer._coordinator
         if self._joining is None:
-            if not coordinator.need_rejoin():
+            if not self._consumer._coordinator.need_rejoin():
                 return True
             self.on_partitions_revoked(())
             self._joined.clear()
-            self._joining = self._consumer._manager.call_soon(coordinator.ensure_active_group_async)
+            self._joining = self._consumer._manager.call_soon(self._join)
             self._joining.add_both(lambda _: self._joined.set())
         if self._joined.wait(seconds):
             failure, self._joining = self._joining.exception, None
@@ -193,6 +192,12 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                 if failure:
                     raise failure
         return False
+
+    async def _join(self) -> None:
+        # A leader that has not heard of the topic yet would deal out no partitions.
+        while not self._consumer._cluster.partitions_for_topic(self._topic):
+            await self._consumer._cluster.request_update()
+        await self._consumer._coordinator.ensure_active_group_async()
 
     def committed(self, waiting: Callable[[], None]) -> dict[int, Offset]:
         """The group's offsets for these partitions, once no open transaction can still change them."""

@@ -15,6 +15,7 @@ from modewatch.service.fleet.estimator import Estimator
 from modewatch.service.fleet.records import REMEMBERED_CHANGES, RecordFormat, Table
 from modewatch.service.fleet.roster import NO_ROOM, NO_SOURCE, Lineup, Roster
 from modewatch.service.fleet.shard import Rows, Shard
+from modewatch.service.fleet.timing import complete_times
 from modewatch.service.messages.decoding import Decoded, Decoder
 from modewatch.service.messages.envelopes import Messages
 from modewatch.service.messages.routing import Rejection, Router
@@ -70,7 +71,7 @@ class Engine:
         self.records = RecordFormat(self.model, estimator.width, router.partitions)
         self.most_machines = max(100, _STATE_BYTES // self.records.size)
         """How many machines one transaction should hold."""
-        self._every_event = every_event
+        self.every_event = every_event
         self._sensors = {sensor.name: index for index, sensor in enumerate(self.model.sensors)}
 
     def new_shard(self) -> Shard:
@@ -111,7 +112,7 @@ class Engine:
 
         fresh = np.zeros(len(rows.machines), np.bool_)
         fresh[events.machine[news]] = True
-        if self._every_event:
+        if self.every_event:
             # A reading's own estimate is the newest, unless a mark or a switch came with it or after.
             fresh[events.machine[news]] = (marked | switched)[news]
         alive = np.array(sorted(roster.values()), np.int64)
@@ -158,17 +159,10 @@ class Engine:
             rows, known = self.blank(roster.machines), np.flatnonzero(slots >= 0)
             for array, held in zip(rows[1:], shard.rows.take(slots[known])[1:], strict=True):
                 array[known] = held
-        if decoded.later_times:
-            self._place_in_repeated_hour(lineup, decoded.later_times, rows.states)
+        if decoded.later_times or np.isnan(decoded.events.time).any():
+            newest = self.estimator.present(rows.states)["time"]
+            complete_times(lineup, decoded.later_times, newest, self.model.layout)
         return roster, lineup, rows
-
-    def _place_in_repeated_hour(self, lineup: Lineup, later_times: dict[int, float], states: Floats) -> None:
-        events, sources = lineup
-        newest = np.append(self.estimator.tracker(states).outlook(np.arange(len(states))).time, np.nan)
-        for at, (row, source) in enumerate(zip(events.machine.tolist(), sources.tolist(), strict=True)):
-            if source in later_times and events.time[at] < newest[row]:
-                events.time[at] = later_times[source]
-            newest[row] = np.fmax(newest[row], events.time[at])
 
     def _track(self, rows: Rows, events: Events) -> tuple[Ints, list[Change], list[tuple[Ints, Table]]]:
         """Verdicts, changes, and if every event is to have an estimate, the readings' rows and estimates."""
@@ -176,7 +170,7 @@ class Engine:
         verdicts, changes, each = np.empty(len(events.time), np.int64), [], []
         for start in range(0, len(verdicts), _BATCH):
             piece = events.take(slice(start, start + _BATCH))
-            tracked = tracker.advance(piece, outlook=self._every_event)
+            tracked = tracker.advance(piece, outlook=self.every_event)
             verdicts[start : start + _BATCH] = tracked.verdict
             changes += [change._replace(event=start + change.event) for change in tracked.changes]
             if tracked.outlook is not None:

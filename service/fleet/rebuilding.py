@@ -71,5 +71,5 @@ def helped_by(history: History, shard: Shard) -> set[str]:
         for machine, time in zip(history.machines, first.tolist(), strict=True)
         if (slot := shard.slots.get(machine)) is not None
         and rows.estimates["partial"][slot]
-        and time < rows.heads["first_reading"][slot]
+        and time < np.nan_to_num(rows.estimates["first_reading"][slot], nan=np.inf)
     }

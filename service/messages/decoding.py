@@ -28,7 +28,7 @@ class Decoded(NamedTuple):
     """N usable messages in their order. The dicts are keyed by position among those N."""
 
     events: Events
-    """`events.machine` is each event's position among the messages that were given."""
+    """`events.machine` is each event's position among the messages given. A NaN time is to be counted."""
     machines: list[str]
     retirements: list[int]
     """Tombstones."""
@@ -102,7 +102,7 @@ class Decoder:
                     time = 0.0
                 else:
                     time, later = read_time(spelled_time)
-                    if later != time:
+                    if later > time:
                         found.later_times[row] = later
             except (Rejection, ValidationError, InputError) as error:
                 found.rejections[row] = self._explain(error, value)

@@ -144,6 +144,8 @@ def time_reader(layout: Layout) -> Callable[[Any], tuple[float, float]]:
     def read(value: Any) -> tuple[float, float]:
         if isinstance(value, tuple):
             value = " ".join(str(part) for part in value if part is not None) or None
+        if value is None and not layout.time:
+            return math.nan, math.nan
         if isinstance(value, str):
             if len(value) > _SHORT_TEXT:
                 raise InputError(f"{quoted(value)} is not a time.")

@@ -40,7 +40,7 @@ class Router:
         """The machine that a message names: by its machine fields, or by its key if it has none."""
         parts = spelled if isinstance(spelled, tuple) else (spelled,)
         machine = self._from_key(key) if all(part is None for part in parts) else machine_name(parts)
-        if not (self.family(machine) and machine.isprintable()):
+        if not self.family(machine):
             raise Rejection(Reason.BAD_MACHINE, f"{quoted(machine)} cannot name a machine.")
         if len(machine.encode()) > MAX_NAME_BYTES:
             raise Rejection(Reason.BAD_MACHINE, f"a machine's name may have {MAX_NAME_BYTES} bytes at most.")

@@ -2,16 +2,20 @@
 
 from collections import deque
 
+from modewatch.service.fleet.engine import Engine
 from modewatch.service.messages.envelopes import Messages
+
+_MOST_MESSAGES = 100_000
+_MOST_ESTIMATES = 20_000
+_MOST_BYTES = 32 << 20
 
 
 class Backlog:
     """It bounds a transaction in messages, in bytes, and in machines, whose state is the larger part."""
 
-    MOST_BYTES = 32 << 20
-
-    def __init__(self, most_messages: int, most_machines: int) -> None:
-        self._most_messages, self._most_machines = most_messages, most_machines
+    def __init__(self, engine: Engine) -> None:
+        self._most_messages = _MOST_ESTIMATES if engine.every_event else _MOST_MESSAGES
+        self._most_machines = engine.most_machines
         self._queue: deque[Messages] = deque()
         self._batch: dict[int, list[Messages]] = {}
         self._keys: set[bytes | None] = set()
@@ -21,7 +25,7 @@ class Backlog:
     def is_full(self) -> bool:
         return (
             self._messages >= self._most_messages
-            or self._bytes >= self.MOST_BYTES
+            or self._bytes >= _MOST_BYTES
             or len(self._keys) >= self._most_machines
         )
 

@@ -32,8 +32,6 @@ from modewatch.service.streaming.backlog import Backlog
 from modewatch.service.streaming.session import Session, Stopped
 from modewatch.service.streaming.takeover import Holding, Takeover
 
-_MOST_MESSAGES = 100_000
-_MOST_MESSAGES_WITH_AN_ESTIMATE_EACH = 20_000
 _RETRY_SECONDS = 0.5
 _LONGEST_POLL = 0.2
 _QUIET_SECONDS = 60
@@ -111,9 +109,7 @@ class Stream:
 
     def _follow(self, session: Session, engine: Engine) -> None:
         settings, writer = self._settings, OutputWriter(engine.estimator)
-        most = _MOST_MESSAGES_WITH_AN_ESTIMATE_EACH if settings.every_event else _MOST_MESSAGES
-        backlog = Backlog(most, engine.most_machines)
-        due = time.monotonic()
+        backlog, due = Backlog(engine), time.monotonic()
         while not self._stop.is_set() and self._models.current.estimator is engine.estimator:
             self._fill(session, backlog, due)
             batch, offsets = backlog.take(session.member.positions())

@@ -14,10 +14,10 @@ from modewatch.service.messages.envelopes import Parcel
 HEADER = DefaultRecordBatch.HEADER_STRUCT.size
 field = st.none() | st.binary(max_size=200)
 messages = st.lists(st.tuples(field, field), min_size=1, max_size=80)
-seeded = settings(derandomize=True, deadline=None, max_examples=40)
+quick = settings(max_examples=40)
 
 
-@seeded
+@quick
 @given(messages, st.sampled_from([0, 1, 2, 3, 4]), st.integers(0, 3))
 def test_the_clients_batches_are_read_alike_with_any_codec(sent, codec, skipped):
     builder = MemoryRecordsBuilder(magic=2, compression_type=codec, batch_size=1 << 20)
@@ -31,7 +31,7 @@ def test_the_clients_batches_are_read_alike_with_any_codec(sent, codec, skipped)
     assert read.offsets == [*range(100 + skipped, 100 + len(sent)), *range(900, 900 + len(sent))]
 
 
-@seeded
+@quick
 @given(messages, st.text(max_size=20))
 def test_our_batches_are_read_alike_by_the_client(sent, note):
     keys, values = zip(*sent, strict=True)

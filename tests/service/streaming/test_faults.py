@@ -24,9 +24,9 @@ def test_a_short_fault_run_equals_predict(plant, topics):
 def test_a_restart_after_compaction_has_cleaned_the_markers_shows_the_same_machines(plant, topics):
     with topics.serve(plant.model, "--commit-interval", 0, "--instance-id", "a") as served:
         served.ready()
-        topics.publish(plant.model, plant.log, "--rate", 5000)
+        topics.publish(plant.model, plant.log, "--rate", 2000)
         before = machine_series(topics.caught_up(served))
-    written = sum(topics.offsets("state").values())
+    written = len(topics.read("state"))
     quick = {"segment.ms": "100", "delete.retention.ms": "0", "min.cleanable.dirty.ratio": "0"}
     with topics.admin() as admin:
         admin.alter_configs([ConfigResource("TOPIC", topics["state"], quick)])
@@ -49,9 +49,9 @@ def test_a_restart_after_compaction_has_cleaned_the_markers_shows_the_same_machi
             return False
         records = sum(batch.records_count for batch in batches if not batch.is_control_batch)
         markers = sum(batch.records_count for batch in batches if batch.is_control_batch)
-        return records == 6 and markers <= 6 + topics.partitions
+        return records == 6 and markers <= 6
 
-    assert written > 30
+    assert written > 6
     until(is_cleaned)
     with topics.serve(plant.model, "--instance-id", "a") as served:
         assert machine_series(served.ready()) == before

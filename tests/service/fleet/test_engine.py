@@ -1,0 +1,260 @@
+"""What messages do to the fleet, with no broker."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from modewatch.cli.service_options import read_history
+from modewatch.models.errors import InputError
+from modewatch.models.model_file import load_model
+from modewatch.service.fleet.engine import Engine
+from modewatch.service.fleet.estimator import Estimator
+from modewatch.service.fleet.records import REMEMBERED_CHANGES, Signature
+from modewatch.service.messages.envelopes import Messages
+from modewatch.service.messages.history import EventWriter
+from modewatch.service.messages.outputs import OutputWriter
+from modewatch.service.messages.routing import Router
+from modewatch.service.monitor import Monitor
+from modewatch.service.status import Outcome
+from modewatch.service.streaming.backlog import Backlog
+
+START, STEP = 1_736_121_600, 900
+
+
+class Bench:
+    """An engine whose every batch is committed at once."""
+
+    def __init__(self, model, room=1000, **layout):
+        estimator = Estimator(model.model_copy(update={"layout": model.layout.changed(**layout)}))
+        self.engine, self.room = Engine(estimator, Router(estimator.model.layout)), room
+        self.shard, self.monitor = self.engine.new_shard(), Monitor(estimator, 0)
+        self.monitor.show(estimator, {0: self.shard}, 1)
+        self.estimates, self.changes = {}, []
+
+    def process(self, *messages):
+        """A text is a tombstone."""
+        keys = [message.encode() if isinstance(message, str) else None for message in messages]
+        values = [
+            None if isinstance(m, str) else json.dumps(m).encode() if isinstance(m, dict) else m
+            for m in messages
+        ]
+        batch = Messages(0, range(len(keys)), keys, values)
+        return self.engine.process(self.shard, batch, self.room - len(self.shard), now=5.0)
+
+    def send(self, *messages):
+        """The reasons for what was rejected."""
+        result, writer = self.process(*messages), OutputWriter(self.engine.estimator)
+        self.monitor.commit([(self.shard, result)], 0.0)
+        self.estimates |= {e["machine"]: e for e in map(json.loads, writer.estimates(result.estimates))}
+        self.changes += writer.changes(result.announcements)
+        return [result.rejections[at].reason for at in sorted(result.rejections)]
+
+    def shown(self, field):
+        fleet = self.monitor.fleet()
+        return dict(zip(fleet.machines, getattr(fleet, field).tolist(), strict=True))
+
+    def last(self, kind):
+        index = self.engine.model.layout.kinds.index(kind)
+        return {
+            machine: (times[index] - START) / STEP
+            for machine, times in self.shown("last_maintenance").items()
+        }
+
+
+def at(step, machine="a", **fields):
+    return {"machine": machine, "time": START + step * STEP, **(fields or {"cyan": 1.0})}
+
+
+@pytest.fixture(scope="module")
+def model(plant):
+    return load_model(plant.model)
+
+
+@pytest.fixture(scope="module")
+def stream(plant, model):
+    history = read_history([plant.log], model.layout, []).in_order_of_time()
+    return EventWriter(model.layout, history.machines).write(history.events)
+
+
+def test_results_do_not_depend_on_batching_or_on_duplicates(model, stream):
+    whole, pieces, draw = Bench(model), Bench(model), random.Random(0)
+    assert whole.send(*stream) == []
+    doubled = [copy for message in stream for copy in [message] * draw.choice((1, 1, 2))]
+    cuts = [0, *sorted(draw.sample(range(1, len(doubled)), 40))]
+    for start, end in zip(cuts, [*cuts[1:], None], strict=True):
+        assert pieces.send(*doubled[start:end]) == []
+    assert pieces.changes == whole.changes
+    np.testing.assert_allclose(pieces.shard.rows.states, whole.shard.rows.states, rtol=1e-12)
+    assert pieces.monitor.health().counters.repeated == len(doubled) - len(stream)
+
+
+def test_nothing_shows_until_it_is_committed(model):
+    bench = Bench(model)
+    bench.send(at(0))
+    before = bench.shard.rows.states.copy()
+    bench.process(at(1), at(1, "b"), "a")
+    assert bench.shown("time") == {"a": START}
+    np.testing.assert_array_equal(bench.shard.rows.states, before)
+
+
+def test_the_long_form_gives_what_the_wide_form_gives(model):
+    wide, long = Bench(model), Bench(model)
+    for step in range(5):
+        readings = {"cyan": 1.0 + step, "black": 2.0}
+        wide.send(at(step, **readings))
+        long.send(*(at(step, tag=tag, value=value) for tag, value in readings.items()))
+    assert long.shown("belief") == wide.shown("belief")
+
+
+def test_a_late_reading_is_rejected_but_a_late_mark_counts(model):
+    bench = Bench(model)
+    assert bench.send(at(0), at(9), at(5), at(9, cyan=2.0), at(4, maintenance="clean")) == [
+        "late",
+        "conflicting",
+    ]
+    assert bench.last("clean") == {"a": 4}
+
+
+def test_a_clock_that_jumps_to_2099_does_not_silence_the_machine(model):
+    bench = Bench(model)
+    assert bench.send(at(0), at(1) | {"time": "2099-01-01T00:00:00Z"}, at(2)) == ["clock_jump"]
+    assert bench.shown("last_reading") == {"a": START + 2 * STEP}
+
+
+def test_a_machine_is_off_from_saying_so_until_its_next_reading(model):
+    bench = Bench(model)
+    assert bench.send(at(5), {"machine": "a", "off": True}) == []
+    assert bench.estimates["a"]["off"] is True
+    bench.send(at(6, maintenance="clean"), at(5), at(1))
+    assert bench.shown("off") == {"a": True}
+    bench.send(at(7))
+    assert bench.estimates["a"]["off"] is False
+
+
+def test_a_machine_with_no_reading_has_no_estimate(model):
+    bench = Bench(model)
+    bench.send(at(0, maintenance="clean"), {"machine": "b", "off": True})
+    assert [(e["mode"], e["remaining_p50"]) for e in bench.estimates.values()] == [(None, None)] * 2
+    assert bench.monitor.machine("a").forecasts == ()
+
+
+def test_machines_past_the_limit_are_refused_until_one_is_retired(model):
+    bench = Bench(model, room=2)
+    assert bench.send(at(0), at(0, "b"), at(0, "c"), at(1)) == ["too_many_machines"]
+    assert bench.send("a", at(1, "c")) == []
+    assert bench.shown("time") == {"b": START, "c": START + STEP}
+
+
+def test_a_machine_retired_and_seen_again_in_one_batch_starts_afresh(model):
+    bench = Bench(model)
+    bench.send(at(8, maintenance="clean"), at(9))
+    assert bench.send(at(10), "a", "nobody", at(0)) == []
+    assert bench.shown("time") == {"a": START}
+    assert np.isnan(bench.last("clean")["a"])
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_maintenance_on_a_printer_reaches_its_nozzles_even_those_met_later(model, together):
+    bench = Bench(model, machine=("machine", "nozzle"))
+    messages = [at(0, "p", nozzle=1, cyan=1), at(0, "q", nozzle=1, cyan=1), at(1, "p", maintenance="purge")]
+    messages += [at(2, "p", nozzle=2, cyan=1), at(3, "p", cyan=1)]
+    reasons = bench.send(*messages) if together else [r for m in messages for r in bench.send(m)]
+    assert reasons == ["bad_machine"]
+    assert bench.last("purge") == pytest.approx({"p/1": 1, "p/2": 1, "q/1": np.nan}, nan_ok=True)
+    assert bench.estimates.keys() == {"p/1", "p/2", "q/1"}
+    bench.send("p")
+    assert bench.shard.machines == ["q/1"]
+
+
+def test_the_hour_that_clocks_repeat_is_read_in_order(model):
+    bench = Bench(model, timezone="Europe/Amsterdam")
+    assert (
+        bench.send(*(at(0) | {"time": f"2025-10-26 {clock}"} for clock in ("02:15", "02:45", "02:00"))) == []
+    )
+    assert bench.estimates["a"]["time"] == "2025-10-26T01:00:00Z"
+
+
+def test_events_are_counted_where_the_log_had_no_time_column(model):
+    bench = Bench(model, time=(), timestamps=False)
+    bench.send(*[{"machine": "a", "cyan": 1}] * 3)
+    bench.send({"machine": "a", "cyan": 1, "maintenance": "clean"})
+    assert bench.estimates["a"]["time"] == 4
+
+
+def test_outcomes_agree_with_the_estimates_that_were_published(model, stream):
+    bench, warning, expected = Bench(model), None, dict.fromkeys(Outcome, 0)
+    renews = {kind.name for kind in model.kinds if not kind.planned}
+    for message in [message for message in stream if b"printer-01" in message]:
+        bench.send(message)
+        time = bench.shown("time")["printer-01"]
+        if json.loads(message).get("maintenance") in renews:
+            if warning is None:
+                expected["unwarned"] += 1
+            else:
+                truth, low, high = time - warning[0], *warning[1:]
+                expected["sooner" if truth < low else "later" if truth > high else "within"] += 1
+            warning = None
+        estimate = bench.estimates["printer-01"]
+        if warning is None and (estimate["remaining_p50"] or np.inf) <= model.horizons.warning:
+            warning = (time, estimate["remaining_p05"], estimate["remaining_p95"] or np.inf)
+    outcomes = bench.monitor.health().counters.outcomes
+    assert {outcome: outcomes[outcome] for outcome in Outcome} == expected
+    assert expected["within"] > 0
+
+
+def test_a_machines_history_is_its_latest_changes(model, stream):
+    bench = Bench(model)
+    bench.send(*stream)
+    changes = [change for change in map(json.loads, bench.changes) if change["machine"] == "printer-01"]
+    machine = bench.monitor.machine("printer-01")
+    assert len(changes) > REMEMBERED_CHANGES
+    expected = [(change["from_mode"], change["to_mode"]) for change in changes[-REMEMBERED_CHANGES:]]
+    assert [past[1:] for past in machine.history] == expected
+    assert list(machine.drivers) == changes[-1]["drivers"]
+
+
+def test_state_records_round_trip_and_another_model_reads_their_heads(plant, model, stream):
+    bench = Bench(model)
+    bench.send(*stream)
+    rows = bench.shard.rows
+    written = bench.engine.records.write(rows.heads, rows.states)
+    signature = Signature.read(written[0])
+    heads, states = bench.engine.records.read(signature, written)
+    assert (heads.tobytes(), states.tobytes()) == (rows.heads.tobytes(), rows.states.tobytes())
+
+    other = load_model(plant.other_model)
+    reordered = Bench(other.model_copy(update={"kinds": other.kinds[::-1]}))
+    heads, states = reordered.engine.records.read(signature, written)
+    assert states is None
+    np.testing.assert_array_equal(heads["last_maintenance"], rows.heads["last_maintenance"][:, ::-1])
+    assert Signature.read(written[0][:-1]) is Signature.read(b"") is None
+    with pytest.raises(InputError, match="Upgrade modewatch"):
+        Signature.read(written[0][:2] + b"\x09" + written[0][3:])
+
+
+def test_a_full_batch_commits_only_the_offsets_that_it_holds(model):
+    engine = Bench(model).engine
+    engine.most_machines = 8
+    backlog, keys = Backlog(engine), [b"%d" % number for number in range(12)]
+    backlog.add([Messages(0, range(12), keys, keys), Messages(1, [40], [b"x"], [None])])
+    positions = {0: 13, 1: 41, 2: 7}
+    (first,), offsets = backlog.take(positions)
+    assert (first.offsets, offsets) == (list(range(8)), {0: 8, 1: 40, 2: 7})
+    batch, offsets = backlog.take(positions)
+    assert ([messages.offsets for messages in batch], offsets) == ([[8, 9, 10, 11], [40]], positions)
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(
+        st.tuples(st.integers(-(10**5), 10**5), st.floats(allow_nan=False, allow_infinity=False)), min_size=1
+    )
+)
+def test_any_finite_readings_at_any_times_leave_a_belief_that_sums_to_one(model, readings):
+    bench = Bench(model)
+    bench.send(*(at(step, cyan=value, workload=-value) for step, value in readings))
+    assert sum(bench.shown("belief")["a"]) == pytest.approx(1)
