@@ -24,9 +24,12 @@ def cells(levels: Levels, variables: Iterable[int]) -> int:
     return prod(levels[variable] or 1 for variable in variables)
 
 
-def free_parameters(levels: Levels, child: int, parents: tuple[int, ...]) -> int:
-    each = levels[child] - 1 if levels[child] else 2 + len(continuous(levels, parents))
-    return cells(levels, parents) * each
+def network_parameters(levels: Levels, structure: Structure) -> int:
+    """The free parameters of a network with these arcs."""
+    return sum(
+        cells(levels, parents) * (level - 1 if level else 2 + len(continuous(levels, parents)))
+        for level, parents in zip(levels, structure, strict=True)
+    )
 
 
 def parents_first(structure: Structure) -> tuple[int, ...]:

@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modewatch.models.compiled import inlined, kernel
+from modewatch.models.compiled import inlined, kernel, lean
 from modewatch.models.hmm.vectorising import (
     WIDTH,
     Vector,
     decay,
     lane_sum,
-    lean,
     load,
     minus,
     multiply_add,

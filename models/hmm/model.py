@@ -79,11 +79,7 @@ class Hmm(Record):
     @property
     def emission_parameters(self) -> int:
         """The networks' free parameters."""
-        return sum(
-            graphs.free_parameters(self.levels, child, parents)
-            for network in self.networks
-            for child, parents in enumerate(network.structure)
-        )
+        return sum(graphs.network_parameters(self.levels, network.structure) for network in self.networks)
 
     @property
     def parameters(self) -> int:

@@ -5,7 +5,7 @@ loop inside. For these, `load` and its kin work on `WIDTH` numbers as one value.
 """
 
 from collections.abc import Callable
-from typing import Any, NewType, cast
+from typing import Any, NewType
 
 import numba
 import numpy as np
@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 from numpy.typing import NDArray
 
-from modewatch.models.compiled import Function, inlined
+from modewatch.models.compiled import inlined
 from modewatch.models.records import Floats
 
 Cells = NDArray[np.uint32]
@@ -26,18 +26,6 @@ _LOG2_E = 1.4426950408889634
 # log 2 in two parts, the first with so few digits that its whole multiples are exact.
 _LOG_2_HIGH, _LOG_2_LOW = 0.693145751953125, 1.4286068203094173e-06
 _LOWEST = -600.0
-
-
-def lean(function: Function) -> Function:
-    """Compile a kernel that allocates nothing and rounds exactly as written.
-
-    It keeps no reference counts, whose atomic updates would cost many times the arithmetic of a step that
-    is handed arrays. And a row's bits cannot depend on its place in a vectorised loop.
-    """
-    compile_ = numba.njit(
-        cache=True, nogil=True, error_model="numpy", fastmath=False, forceinline=True, _nrt=False
-    )
-    return cast(Function, compile_(function))
 
 
 _LLVM_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)

@@ -48,13 +48,9 @@ class Draft:
         return tuple(self.packed.levels.tolist())
 
     @property
-    def emission_parameters(self) -> int:
+    def network_parameters(self) -> list[int]:
         levels = self.levels
-        return sum(
-            graphs.free_parameters(levels, child, parents)
-            for structure in self.structures
-            for child, parents in enumerate(structure)
-        )
+        return [graphs.network_parameters(levels, structure) for structure in self.structures]
 
     def finished(self, units: Units) -> Hmm:
         return units.from_standard(unpack(self.packed, self.structures, self.starts[0], self.transition))

@@ -28,6 +28,8 @@ FAMILIES = ("asymmetric", "independent", "shared", "tree")
 _MOST_OUTLIER_RATE = 0.02
 # Rows with less weight than this in a mode change no arc of its network, and are most of the rows.
 _SEARCH_WEIGHT = 1e-3
+# Keeps the price of a parameter above 1 in a mode with next to no rows.
+_FEW = 8
 _COMPLETION_WEIGHT = 1e-4
 
 
@@ -67,7 +69,12 @@ class Effort(NamedTuple):
     searches: int
     regimes_apart: bool
     from_empty: bool
-    """Whether to search from the empty network too, as the paper does, and not only from the present one."""
+    """Whether to search from the empty network, as the paper does, as well as from the present one."""
+
+    @property
+    def search_gain(self) -> float:
+        """Nats a row: a search, or a change of modes, that gains less has found nothing."""
+        return 10 * self.tolerance
 
 
 @dataclass(frozen=True)
@@ -81,8 +88,9 @@ class Fit:
     @property
     def score(self) -> float:
         """BIC, as a penalised log-likelihood."""
-        parameters = self.draft.emission_parameters + self.draft.modes**2
-        return float(self.totals.log_likelihood - 0.5 * np.log(self.totals.readings + 1) * parameters)
+        networks = np.log(self.totals.sizes + _FEW) @ self.draft.network_parameters
+        chain = np.log(self.totals.readings + _FEW) * self.draft.modes**2
+        return float(self.totals.log_likelihood - 0.5 * (networks + chain))
 
     @property
     def rank(self) -> tuple[int, float]:
@@ -203,7 +211,6 @@ def mode_scores(
 ) -> Callable[[int], search.Neighbours]:
     """For each mode, the expected scores of families, with this share of BIC's penalty."""
     parts = list(data.each(lambda batch: (batch, expect(draft, batch))))
-    penalty = penalty_share * 0.5 * np.log(sum(batch.readings for batch, _ in parts) + 1)
 
     def neighbours(mode: int) -> search.Neighbours:
         rows, weights = [], []
@@ -214,6 +221,7 @@ def mode_scores(
             if completed := _complete(draft, batch, expected, mode, _SEARCH_WEIGHT):
                 rows.append(completed.rows)
                 weights.append(completed.weights)
+        penalty = penalty_share * 0.5 * np.log(sum(each.weights[mode].sum() for _, each in parts) + _FEW)
         scores = Scores(data.units, np.concatenate(rows), np.concatenate(weights), penalty, regimes_apart)
         return scores.neighbours
 
@@ -258,7 +266,11 @@ def fit(draft: Draft, data: Batches, family: str, effort: Effort) -> Fit:
             return replace(last, iterations=iterations)
         latest = refine(draft, data, effort.tolerance, effort.iterations)
         iterations += latest.iterations
-        if last and latest.converged and latest.score - last.score <= effort.tolerance * last.totals.readings:
+        if (
+            last
+            and latest.converged
+            and latest.score - last.score <= effort.search_gain * last.totals.readings
+        ):
             return replace(latest, iterations=iterations)
         draft, last = latest.draft, latest
     return replace(latest, iterations=iterations, converged=False)

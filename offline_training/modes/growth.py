@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import eigh
 
-from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.records import Floats, Ints
 from modewatch.offline_training.modes import em
 from modewatch.offline_training.modes.batches import Batch, Batches
+from modewatch.offline_training.modes.cuts import Cutter
 from modewatch.offline_training.modes.drafts import Draft
 from modewatch.offline_training.modes.em import Effort, Expectation, Fit
 from modewatch.offline_training.modes.networks import search
@@ -18,8 +18,6 @@ GROWING = Effort(tolerance=3e-4, iterations=15, searches=2, regimes_apart=True, 
 _TWIN_ITERATIONS = 4
 _TRIAL_ITERATIONS = 5
 _FINALISTS = 2
-_ROWS_PER_DIRECTION = 1500
-_MOST_INDICATORS = 8
 _SURPRISE = 5.0
 _SHAKES, _SHAKE_ITERATIONS = 8, 4
 # The share of BIC's penalty while shaking, and the usual certainty of the mode above which it is needless.
@@ -32,7 +30,7 @@ class Grower:
     def __init__(self, batch: Batch, family: str, outliers: bool, random: np.random.Generator) -> None:
         self._batch, self._family, self._outliers, self._random = batch, family, outliers, random
         self._data = Batches.single(batch)
-        self._features = _features(batch)
+        self._cutter = Cutter(batch, random)
 
     def first(self) -> Fit:
         """The fit with one mode."""
@@ -52,7 +50,7 @@ class Grower:
         """A fit with more modes, none of them empty."""
         expected, emitted = em.expect(draft, self._batch), em.emit(draft.packed, self._batch)
         rated = []
-        for sides in self._sides(expected, emitted):
+        for sides in self._cutter.sides(expected.weights, emitted):
             rated += self._splits(draft, expected, emitted, sides, by)
         rated.sort(key=lambda pair: -pair[0])
         drafts = [_split(draft, *split) for _, split in rated[:_FINALISTS]]
@@ -88,7 +86,7 @@ class Grower:
         """Add a mode and drop the least useful, for as long as that helps: it undoes early greedy choices."""
         for _ in range(rounds if fit.draft.modes > 1 else 0):
             other = self._prune(self._grow(fit.draft, 1).draft, 1)
-            if len(other.empty) or other.score < fit.score + 10 * GROWING.tolerance * self._batch.readings:
+            if len(other.empty) or other.score < fit.score + GROWING.search_gain * self._batch.readings:
                 break
             fit = other
         return fit
@@ -124,27 +122,6 @@ class Grower:
 
     def _settle(self, draft: Draft) -> Fit:
         return em.fit(draft, self._data, self._family, GROWING)
-
-    def _sides(self, expected: Expectation, emitted: Floats) -> Floats:
-        """(3, K, R) ways to cut each mode's rows in two, as each row's share on one side.
-
-        Modes may differ in level, which shows along the widest direction or, if they last, the slowest.
-        Or they may differ in spread and in arcs, which shows in how well the present mode fits each row.
-        """
-        batch, modes = self._batch, len(expected.weights)
-        owner = np.where(expected.weights.any(axis=0), expected.weights.argmax(axis=0), -1)[batch.rows]
-        sides = np.full((3, modes, len(batch.values)), 0.5)
-        for mode in range(modes):
-            steps = np.flatnonzero(owner == mode)
-            if len(steps) < 4:
-                continue
-            rows = batch.rows[steps]
-            widest, slowest = _directions(self._features[rows], self._random)
-            misfit = np.argsort(np.argsort(emitted[rows, mode])) / len(rows)
-            for side, position in zip(sides, (widest, _smoothed(slowest), _smoothed(misfit)), strict=True):
-                above = np.bincount(rows, _above_gap(position), len(batch.values))
-                side[mode] = (above + 1e-9) / (np.bincount(rows, minlength=len(batch.values)) + 2e-9)
-        return sides
 
     def _splits(
         self, draft: Draft, expected: Expectation, emitted: Floats, sides: Floats, by: int
@@ -217,48 +194,3 @@ def _split(draft: Draft, twins: Fit, split: Ints) -> Draft:
     return replace(
         draft.with_networks([networks[place] for place in source]), starts=starts, transition=transition
     )
-
-
-def _features(batch: Batch) -> Floats:
-    """(R, F) the readings, with indicators of the commonest categories. NaN where missing."""
-    features = []
-    for level, column in zip(batch.units.levels, batch.values.T, strict=True):
-        if not level:
-            features.append(column)
-            continue
-        counts = np.bincount(column[~np.isnan(column)].astype(np.int64), minlength=level)
-        for code in np.argsort(-counts, kind="stable")[: min(max(level - 1, 1), _MOST_INDICATORS)]:
-            features.append(np.where(np.isnan(column), np.nan, column == code))
-    return np.column_stack(features)
-
-
-def _directions(features: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
-    """Each row's position along the direction of most variance, and along that of most persistence."""
-    chosen = np.arange(len(features) - 1)
-    if len(chosen) > _ROWS_PER_DIRECTION:
-        chosen = random.choice(chosen, _ROWS_PER_DIRECTION, replace=False)
-    # The tails are clipped, or a few spikes would set both directions.
-    ranked = np.sort(features[chosen], axis=0)
-    last = np.maximum((~np.isnan(ranked)).sum(axis=0) - 1, 0)
-    low, middle, high = (
-        np.nan_to_num(ranked[(last * q).round().astype(int), range(len(last))]) for q in (0.02, 0.5, 0.98)
-    )
-    clipped = np.where(np.isnan(features), middle, np.clip(features, low, high))
-    clipped -= clipped[chosen].mean(axis=0)
-    clipped /= np.maximum(clipped[chosen].std(axis=0), 1e-9)
-    now, following = clipped[chosen], clipped[chosen + 1]
-    covariance, lagged = now.T @ now / len(now), now.T @ following / len(now)
-    slowest = eigh(lagged + lagged.T, covariance + 1e-3 * np.eye(len(last)), check_finite=False)[1][:, -1]
-    return clipped @ np.linalg.eigh(covariance)[1][:, -1], clipped @ slowest
-
-
-def _smoothed(position: Floats) -> Floats:
-    return np.convolve(np.pad(position, 2, "edge"), np.array([1.0, 2, 6, 2, 1]), "valid")
-
-
-def _above_gap(position: Floats) -> Flags:
-    """Otsu's cut: the threshold that leaves the least variance on its two sides."""
-    ranked = np.sort(position)
-    below = np.arange(1, len(ranked))
-    between = np.cumsum(ranked - ranked.mean())[:-1] ** 2 / (below * (len(ranked) - below))
-    return np.asarray(position > ranked[between.argmax()])

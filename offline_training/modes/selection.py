@@ -32,7 +32,7 @@ _SELECTION_BUDGET = 700_000
 _STRUCTURE_BUDGET = 2_500_000
 _PASSES_BUDGET = 1_200_000_000
 _ROW_OVERHEAD, _INCOMPLETE_FACTOR, _GAP_COST = 10, 10, 2
-_FINAL = Effort(tolerance=2e-5, iterations=60, searches=12, regimes_apart=False, from_empty=True)
+_FINAL = Effort(tolerance=2e-5, iterations=50, searches=20, regimes_apart=False, from_empty=True)
 _IMPROVEMENTS = 4
 
 
@@ -172,6 +172,8 @@ class _Learner:
             if wanted and replacements:
                 draft, replacements = self.resized(draft, wanted), replacements - 1
             fit = em.fit(draft, data, self.family, _FINAL)
+        if wanted and fit.draft.modes < wanted:
+            self.progress(f"the readings fill only {fit.draft.modes} of the {wanted} modes asked for")
         return fit
 
     def polished(self, fit: Fit, pieces: Pieces, passes: int) -> Fit:

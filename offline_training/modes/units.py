@@ -30,10 +30,9 @@ class Units:
         for variable in graphs.continuous(levels, range(len(levels))):
             readings = values[:, variable][np.abs(values[:, variable]) < FARTHEST]
             if len(readings):
-                centre[variable], scale[variable] = _centre_and_scale(readings)
-                # A Gaussian narrower than half the sensor's resolution would gain likelihood by sitting on
-                # one value, and EM would spend its modes on that.
-                floor[variable] = max(0.5 * _resolution(readings) / scale[variable], _LEAST_DEVIATION) ** 2
+                centre[variable], spread = _centre_and_scale(readings)
+                scale[variable] = max(spread, 1 / FARTHEST)
+                floor[variable] = _least_deviation(readings, scale[variable]) ** 2
         return cls(levels, centre, scale, floor)
 
     def standardise(self, values: Floats) -> Floats:
@@ -58,13 +57,23 @@ def _centre_and_scale(readings: Floats) -> tuple[float, float]:
     return centre, float(np.median(departures)) if len(departures) else 1.0
 
 
-def _resolution(readings: Floats) -> float:
-    """The usual distance from a reading to the nearest other value that the sensor shows."""
+def _least_deviation(readings: Floats, scale: float) -> float:
+    """In standard units. A narrower Gaussian would gain by sitting on one value, and EM would chase that.
+
+    It is half the sensor's resolution: the usual distance from a reading to the nearest other value shown.
+    If one value stands out, as the 0 of an idle machine does, it is half the usual width of a twentieth of
+    the other readings.
+    """
     values, counts = np.unique(readings, return_counts=True)
     if len(values) < 2:
-        return 0.0
+        return _LEAST_DEVIATION
     gaps = np.diff(values, prepend=-np.inf, append=np.inf)
-    return float(np.median(np.repeat(np.minimum(gaps[:-1], gaps[1:]), counts)))
+    width = np.median(np.repeat(np.minimum(gaps[:-1], gaps[1:]), counts))
+    others = np.delete(counts, counts.argmax())
+    if counts.max() > max(0.01 * len(readings), 10 * np.median(np.repeat(others, others))):
+        rest = readings[readings != values[counts.argmax()]]
+        width = max(width, np.median(np.diff(np.quantile(rest, np.linspace(0, 1, 21)))))
+    return float(max(0.5 * width / scale, _LEAST_DEVIATION))
 
 
 def _rescaled(hmm: Hmm, shift: Floats, factor: Floats) -> Hmm:

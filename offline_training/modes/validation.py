@@ -28,9 +28,13 @@ _FROM_SCRATCH = GROWING._replace(searches=8, from_empty=True)
 _PATIENCE = 2
 # A smaller gain, in nats a row, is never worth a mode.
 _LEAST_GAIN = 1e-3
-# Real readings are never exactly a mixture, so the score may creep up until the cap. Then a count is
-# near-best if it has all but this share of the gain over one mode, and is within so many nats a value.
-_CREEP_SHARE, _CREEP_PER_VALUE = 0.05, 0.015
+# Continuous readings are never exactly a mixture, so their score may creep up for ever. If it is still rising
+# past this many modes, each must earn a share of the whole gain over one mode, or so many nats a row if less.
+_FREE_MODES = 7
+_PRICE_SHARE, _MOST_PRICE = 0.05, 0.25
+# But a rare mode is kept whatever it earns, if without it this share of the rows is worse explained by so
+# many nats, and by a nat for each sensor.
+_RARE_SHARE, _UNEXPLAINED = 0.003, 10.0
 
 
 class Fold(NamedTuple):
@@ -47,6 +51,8 @@ class Trial(NamedTuple):
     """Starts for the final fit."""
     held_out: Floats
     """(G,) each group's held-out log-likelihood."""
+    explained: Floats
+    """Each held-out reading's log-likelihood in the mode that suits it best."""
 
 
 @dataclass(frozen=True)
@@ -68,13 +74,14 @@ class Folds:
                 np.add.at(readings, np.repeat(group[held], pieces.length[held]), held_out.read[held_out.rows])
         return cls(folds, readings)
 
-    def score(self, drafts: list[Draft]) -> Floats:
-        """Each group's log-likelihood under the draft that was fitted without it."""
-        scores = np.zeros(len(self.readings))
+    def trial(self, drafts: list[Draft]) -> Trial:
+        """Score each fold's held-out rows by the draft that was fitted without them."""
+        scores, explained = np.zeros(len(self.readings)), []
         for (_, batch, groups), draft in zip(self.folds, drafts, strict=True):
             emitted = em.emit(draft.packed, batch)
             np.add.at(scores, groups, em.log_likelihood(draft.starts, draft.transition, emitted, batch))
-        return scores
+            explained.append(emitted.max(axis=1)[batch.rows[batch.read[batch.rows]]])
+        return Trial(drafts, scores, np.concatenate(explained))
 
 
 def counts_up_to(most: int) -> Iterator[int]:
@@ -97,8 +104,7 @@ def by_growing(
     fits: list[list[Fit]] = []
 
     def trial(row: list[Fit]) -> Trial:
-        drafts = [fit.draft for fit in row]
-        return Trial(drafts, folds.score(drafts))
+        return folds.trial([fit.draft for fit in row])
 
     def grown(modes: int) -> Trial:
         if fits:
@@ -115,7 +121,7 @@ def by_growing(
         shrunk = pool.map(Grower.resize, growers, larger, repeat(modes))
         fits[place] = [min(pair, key=lambda fit: fit.rank) for pair in zip(fits[place], shrunk, strict=True)]
         tried[place] = trial(fits[place])
-        if place < _smallest_within(_curve(folds.readings, tried), _LEAST_GAIN):
+        if modes < choose(folds, tried)[0].drafts[0].modes:
             break
     return tried
 
@@ -155,8 +161,7 @@ def by_restarting(
     """The paper's protocol: fit every random start on every fold, and keep the one that generalises best."""
 
     def attempt(start: Draft) -> Trial:
-        drafts = [from_scratch(start, fold.training, family).draft for fold in folds.folds]
-        return Trial(drafts, folds.score(drafts))
+        return folds.trial([from_scratch(start, fold.training, family).draft for fold in folds.folds])
 
     def best(modes: int) -> Trial:
         return max(pool.map(attempt, starts(modes)), key=lambda trial: trial.held_out.sum())
@@ -170,20 +175,22 @@ def _while_helpful(folds: Folds, trials: Iterator[Trial], progress: Progress) ->
         tried.append(trial)
         curve = _curve(folds.readings, tried)
         progress(f"{curve[-1].modes} mode{'s' * (len(tried) > 1)}: held-out score {curve[-1].score:.4f}")
-        if len(tried) > _smallest_within(curve, _LEAST_GAIN) + _PATIENCE:
+        if len(tried) > _near_best(curve) + _PATIENCE:
             break
     return tried
 
 
 def choose(folds: Folds, tried: list[Trial]) -> tuple[Trial, tuple[SelectionPoint, ...]]:
-    """The smallest number of modes that is within a standard error of the best, or nearly as useful."""
+    """The smallest number of modes within a standard error of the best, or fewer if the score only creeps."""
     curve = _curve(folds.readings, tried)
-    if len(tried) > (chosen := _smallest_within(curve, _LEAST_GAIN)) + _PATIENCE:
+    chosen, levels = _near_best(curve), tried[0].drafts[0].levels
+    if curve[chosen].modes <= _FREE_MODES or all(levels):
         return tried[chosen], curve
-    scores = [point.score for point in curve]
-    gain = max(scores) - scores[0]
-    creep = min(_CREEP_SHARE * gain, _CREEP_PER_VALUE * len(tried[0].drafts[0].levels))
-    return tried[_smallest_within(curve, max(creep, _LEAST_GAIN))], curve
+    scores, counts = np.array([(point.score, point.modes) for point in curve[: chosen + 1]]).T
+    price = min(_PRICE_SHARE * (scores[-1] - scores[0]), _MOST_PRICE)
+    least = tried[chosen].explained - max(_UNEXPLAINED, len(levels))
+    enough = [np.mean(trial.explained < least) < _RARE_SHARE for trial in tried[: chosen + 1]]
+    return tried[int(np.where(enough, scores - price * counts, -np.inf).argmax())], curve
 
 
 def _curve(readings: Floats, tried: list[Trial]) -> tuple[SelectionPoint, ...]:
@@ -201,8 +208,6 @@ def _curve(readings: Floats, tried: list[Trial]) -> tuple[SelectionPoint, ...]:
     return tuple(map(point, tried))
 
 
-def _smallest_within(curve: tuple[SelectionPoint, ...], margin: float) -> int:
+def _near_best(curve: tuple[SelectionPoint, ...]) -> int:
     best = max(point.score for point in curve)
-    return next(
-        place for place, point in enumerate(curve) if point.score >= best - max(point.standard_error, margin)
-    )
+    return [point.score >= best - max(point.standard_error, _LEAST_GAIN) for point in curve].index(True)

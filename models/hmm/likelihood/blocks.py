@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modewatch.models.compiled import lean
 from modewatch.models.hmm.likelihood.gaussian import swamps, wild_density
 from modewatch.models.hmm.likelihood.marginals import FARTHEST
 from modewatch.models.hmm.likelihood.packing import (
@@ -25,7 +26,6 @@ from modewatch.models.hmm.vectorising import (
     Vector,
     decay,
     gather,
-    lean,
     load,
     minus,
     multiply_add,

@@ -6,7 +6,7 @@ left also gives each reading's law given all the others, which is all that the o
 
 import numpy as np
 
-from modewatch.models.compiled import inlined
+from modewatch.models.compiled import inlined, lean
 from modewatch.models.hmm.likelihood.packing import (
     CENTRE,
     INTERCEPT,
@@ -19,7 +19,7 @@ from modewatch.models.hmm.likelihood.packing import (
     Packed,
     cell,
 )
-from modewatch.models.hmm.vectorising import decay, lean
+from modewatch.models.hmm.vectorising import decay
 from modewatch.models.records import Floats, Ints
 
 FILLED, SLOPE, PRECISION, WILD, COUPLING = range(5)

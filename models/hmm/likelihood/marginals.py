@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modewatch.models.compiled import inlined
+from modewatch.models.compiled import inlined, lean
 from modewatch.models.hmm.likelihood.gaussian import COUPLING, log_density
 from modewatch.models.hmm.likelihood.packing import END, IMPOSSIBLE, RATE, Packed, cell
-from modewatch.models.hmm.vectorising import decay, lean
+from modewatch.models.hmm.vectorising import decay
 from modewatch.models.records import Floats, Ints
 
 FARTHEST = 1e100

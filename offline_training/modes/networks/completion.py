@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modewatch.models.compiled import lean
 from modewatch.models.hmm.likelihood.gaussian import (
     COUPLING,
     FILLED,
@@ -19,7 +20,7 @@ from modewatch.models.hmm.likelihood.gaussian import (
 )
 from modewatch.models.hmm.likelihood.marginals import Workspace, bucket_total, load_row, marginal, workspace
 from modewatch.models.hmm.likelihood.packing import Packed, cell
-from modewatch.models.hmm.vectorising import decay, lean
+from modewatch.models.hmm.vectorising import decay
 from modewatch.models.records import Floats, Ints
 
 # Missing categories are listed in full up to this many joint values. Those beyond are drawn instead.
