@@ -2,16 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install lint test demo
+.PHONY: install pins lint test demo check-install bench-commands
 .DEFAULT_GOAL := test
 
 include $(wildcard make/*.mk)
 
 install: $(INSTALLED)
 
-$(INSTALLED): requirements.txt requirements-dev.txt pyproject.toml
+$(INSTALLED): requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements.txt -r requirements-dev.txt
+	$(BIN)/pip install --quiet -r requirements-dev.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@
 
@@ -27,3 +27,16 @@ test: lint $(TEST_NEEDS)
 
 demo: $(INSTALLED)
 	$(BIN)/modewatch demo
+
+# Pins by name and version alone, for every platform and Python from 3.11 on.
+PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+pins: $(INSTALLED)
+	$(PIN) --output-file requirements.txt
+	$(PIN) --extra dev --constraint requirements.txt --output-file requirements-dev.txt
+
+# Installs a wheel and a git clone of the last commit, each outside the checkout, and uses them.
+check-install: $(INSTALLED)
+	$(BIN)/pytest --timeout=0 tests/cli/install_checks.py
+
+bench-commands: $(INSTALLED)
+	$(BIN)/python -m benchmarks.commands $(ARGS)
