@@ -17,10 +17,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
-        try:
-            module = import_module(f"modewatch.cli.commands.{name}")
-        except ModuleNotFoundError:
-            continue
+        module = import_module(f"modewatch.cli.commands.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_options(command)
         command.set_defaults(run=module.run)

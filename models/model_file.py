@@ -1,6 +1,7 @@
 """The model and its file: versioned JSON, validated when it is read."""
 
 import hashlib
+import json
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias
 
@@ -23,6 +24,7 @@ from modewatch.models.tracking.watching import Confirmation, Surprise
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 256 * 2**20
 MAX_NAME_LENGTH = 120
+_EDITABLE = ("modes", "horizons", "confirmation")
 
 Severity: TypeAlias = Literal["ok", "warning", "critical"]
 
@@ -175,8 +177,13 @@ def load_model(path: Path) -> Model:
 
 
 def save_model(model: Model, path: Path) -> None:
+    """One line for each field, but several for those that users may edit."""
+    lines = [
+        f'"{name}": {json.dumps(value, ensure_ascii=False, indent=1 if name in _EDITABLE else None)}'
+        for name, value in model.model_dump(mode="json").items()
+    ]
     with replacing(path) as scratch:
-        scratch.write_text(model.model_dump_json(indent=1) + "\n", encoding="utf-8")
+        scratch.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
 def first_problem(error: ValidationError) -> str:

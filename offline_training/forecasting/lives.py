@@ -18,6 +18,7 @@ _SHARED_TIMES = 0.25
 _REGULAR = 0.6
 _PRIOR_EVENTS = 0.5
 _KNOTS = 32
+_STEEPEST_TAIL = 5.0
 
 
 class Lives(NamedTuple):
@@ -154,6 +155,8 @@ def fit_age_law(lives: Lives, clock: Sequence[int], tick: float) -> AgeLaw:
     chance = (events + prior) / (np.maximum(at_risk, events) + prior / min(flat, 0.5))
     ages = np.unique(np.concatenate([edges, np.round(np.linspace(0, leave.max() + 1, _KNOTS))]))
     hazards = -np.log1p(-chance)[np.searchsorted(edges, ages, side="right") - 1]
+    # No life was seen this old, and a steep last hazard must not rule it out.
+    hazards[-1] = min(hazards[-1], _STEEPEST_TAIL * flat)
     return AgeLaw(clock=tuple(clock), ages=ages, hazards=hazards)
 
 

@@ -98,8 +98,8 @@ class Election:
         biases = np.sum([output[-1] for _, output in fits], axis=0)
         return Trend(
             life=self._life,
-            hidden=np.hstack(hidden),
-            output=np.vstack([*(output[:-1] for _, output in fits), biases]) / SEATS,
+            hidden=_shortened(np.hstack(hidden)),
+            output=_shortened(np.vstack([*(output[:-1] for _, output in fits), biases]) / SEATS),
             prior=prior,
             # A spread measured on n lives is too narrow for the next life, as with Student's t.
             confidence=committee.confidence * (self._events + 1) / (self._events + 6),
@@ -168,3 +168,8 @@ class Election:
             self._loss(seats, stride), bounds=(0.05, 1.6), method="bounded", options={"xatol": 0.03}
         )
         return float(best.fun), float(best.x)
+
+
+def _shortened(weights: Floats) -> Floats:
+    """Six decimals are more than the fit knows, and halve the model file."""
+    return np.round(weights, 6)

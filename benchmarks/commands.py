@@ -1,0 +1,179 @@
+"""Time every command, the Python API and each HTTP endpoint on a simulated log, and on 10 and 100 times it.
+
+Run it on an idle machine. The seed is one that no setting was chosen on.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import chdir, redirect_stdout
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.datasets import DATASETS
+from benchmarks.http_endpoints import time_endpoints
+from modewatch.offline_training import api
+from tests.broker import shared_broker
+from tests.serving import MODEWATCH, Served, Topics
+
+ROOT = Path(__file__).parent.parent
+SEED, ROWS_EACH, PRINTERS = 20_270, 2000, (3, 30, 300)
+LARGE_ROWS, LARGE_SENSORS = 10_000_000, 20
+
+
+def command(*arguments):
+    """Wall-clock seconds and peak memory in MB."""
+    began = time.perf_counter()
+    with subprocess.Popen(
+        [MODEWATCH, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, arguments
+    return time.perf_counter() - began, usage.ru_maxrss / 1024
+
+
+def timed(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def replay():
+    with Served("model.json", "--replay", "log.csv") as served:
+        served.ready()
+
+
+def serve(topics):
+    with topics.serve("model.json") as served:
+        topics.caught_up(served)
+
+
+def column(printers):
+    size = ("--printers", printers, "--rows", ROWS_EACH, "--seed", SEED)
+    topics = Topics(shared_broker())
+    lines = {
+        "--help": (),
+        "simulate": (*size, "-o", "log.csv"),
+        "train": ("log.csv", "-o", "model.json"),
+        "edit": ("model.json", "--rename", 1, "first"),
+        "predict": ("model.json", "log.csv", "-o", "out.csv"),
+        "predict --last": ("model.json", "log.csv", "-o", "out.csv"),
+        "predict --changes": ("model.json", "log.csv", "-o", "out.csv"),
+        "predict --hindsight": ("model.json", "log.csv", "-o", "out.csv"),
+        "evaluate": ("model.json", "log.csv"),
+        "report": ("model.json", "-o", "report.html"),
+        "publish": ("model.json", "log.csv", *topics.options),
+    }
+    times = {f"`{name}`": command(*name.split(), *rest)[0] for name, rest in lines.items()}
+    times["`serve`, from its start until it has caught up"] = timed(lambda: serve(topics))
+    times["`serve --replay`, until it is ready"] = timed(replay)
+    frame, model = pl.read_csv("log.csv", try_parse_dates=True), api.load("model.json")
+    times["`api.train`"] = timed(lambda: api.train(frame))
+    times["`api.predict`"] = timed(lambda: api.predict(model, frame))
+    times["`api.evaluate`"] = timed(lambda: api.evaluate(model, frame))
+    cells = {name: f"{seconds:.2f} s" for name, seconds in times.items()}
+    for label, (seconds, _) in time_endpoints(Path("model.json"), printers * 100 // 3).items():
+        cells[f"`GET {label.split()[0]}`"] = f"{1000 * seconds:.1f} ms"
+    return cells
+
+
+def scaling():
+    with redirect_stdout(sys.stderr):
+        column(PRINTERS[0])  # Compiles the kernels and fills the file cache.
+        columns = [column(printers) for printers in PRINTERS]
+    print(
+        "| |",
+        " | ".join(f"{printers * ROWS_EACH:,} rows" for printers in PRINTERS),
+        "|\n|---|---:|---:|---:|",
+    )
+    for name in columns[0]:
+        print(f"| {name} |", " | ".join(cells[name] for cells in columns), "|")
+
+
+def widened(path, rows):
+    """Simulated printers, with noisy blends of their features as further sensors."""
+    random = np.random.default_rng(SEED)
+    with path.open("wb") as file:
+        for part in range(10):
+            frame = api.simulate(
+                printers=max(1, rows // 100_000), rows=min(10_000, rows // 10), seed=SEED + part
+            )
+            features = frame.drop("machine", "time", "interval", "maintenance").to_numpy()
+            features = np.nan_to_num(features / np.nanstd(features, axis=0))
+            blends = features @ np.random.default_rng(SEED).normal(
+                size=(features.shape[1], LARGE_SENSORS - 7)
+            )
+            extra = pl.DataFrame(np.round(blends + random.normal(size=blends.shape), 3))
+            frame.with_columns(pl.col("machine") + f"-{part}").hstack(extra).write_csv(
+                file, include_header=not part
+            )
+
+
+def budgets(data, rows):
+    """The cases that have a stated budget."""
+    print("| case | time | peak memory |\n|---|---:|---:|")
+
+    def show(name, *arguments, count=0):
+        seconds, memory = command(*arguments)
+        rate = f", {count / seconds:,.0f} rows a second" if count else ""
+        print(f"| {name} | {seconds:.1f} s{rate} | {memory:,.0f} MB |", flush=True)
+
+    command("simulate", "--shape", "intervals", "--rows", 405, 780, 870, "--seed", SEED, "-o", "small.csv")
+    show(
+        "`train`, three printers of 405, 780 and 870 intervals",
+        "train",
+        "small.csv",
+        "--interval",
+        "interval",
+        "-o",
+        "m",
+    )
+    show("`predict` on that log", "predict", "m", "small.csv", "-o", "out.csv")
+    if data:
+        for name in ("fd001", "fd002", "filters", "devices", "azure"):
+            show(f"`train`, {name}", "train", *DATASETS[name].train_arguments(data), "-o", "m")
+    for count in (rows // 10, rows):
+        # A child's peak memory starts at its parent's, so the log is made in another process.
+        subprocess.run(
+            [
+                sys.executable,
+                "-m",
+                __spec__.name,
+                "--write",
+                Path("large.csv").resolve(),
+                "--rows",
+                str(count),
+            ],
+            cwd=ROOT,
+            check=True,
+        )
+        show(f"`train`, {count:,} rows of {LARGE_SENSORS} sensors", "train", "large.csv", "-o", "m")
+        show("`predict` on that log", "predict", "m", "large.csv", "-o", "out.csv", count=count)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--budgets", action="store_true", help="time the large and the named cases instead")
+    parser.add_argument(
+        "--data", type=lambda name: Path(name).resolve(), help="the folder of public data sets"
+    )
+    parser.add_argument("--rows", type=int, default=LARGE_ROWS, help="of the largest log")
+    parser.add_argument("--write", type=Path, help="only write a large log to this file")
+    options = parser.parse_args()
+    if options.write:
+        widened(options.write, options.rows)
+        return
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        if options.budgets:
+            budgets(options.data, options.rows)
+        else:
+            scaling()
+
+
+if __name__ == "__main__":
+    main()
