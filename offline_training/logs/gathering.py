@@ -30,7 +30,7 @@ from modewatch.offline_training.logs.tables.blocks import Block, Codes, Table
 from modewatch.offline_training.logs.tables.clutter import data_rows
 from modewatch.offline_training.logs.tables.limits import check_readings, check_rows
 
-_HELD_BYTES = 128 << 20
+_HELD_BYTES = 256 << 20
 
 
 @dataclass
@@ -65,6 +65,7 @@ class Gathering:
         self.parts: list[Part] = []
         self.tables: dict[Table, None] = {}
         self.machines: dict[str, int] = {}
+        self._spelled: dict[tuple[str, ...], int] = {}
         self.clocks = Clocks(layout)
         self.kinds = Kinds()
         self.tallies: dict[str, Tally] = {}
@@ -178,14 +179,16 @@ class Gathering:
                 combinations = [
                     (*combinations[pair // len(texts)], texts[pair % len(texts)]) for pair in pairs.tolist()
                 ]
-        whole_table = [self.layout.machine_name or block.table.machine]
-        names = [machine_name(parts or whole_table) for parts in combinations]
-        for index, parts in enumerate(combinations if self.layout.machine else ()):
-            if not any(map(tidy, parts)):
+        if not named:
+            combinations = [(self.layout.machine_name or block.table.machine,)]
+        for index, parts in enumerate(combinations):
+            if parts in self._spelled:
+                continue
+            if self.layout.machine and not any(map(tidy, parts)):
                 where = block.where(int(np.argmax(indices == index)))
                 raise InputError(f"{where}: the machine is missing. Fill it in or remove the row.")
-        codes = [self.machines.setdefault(name, len(self.machines)) for name in names]
-        return np.array(codes, dtype=np.int32)[indices]
+            self._spelled[parts] = self.machines.setdefault(machine_name(parts), len(self.machines))
+        return np.array([self._spelled[parts] for parts in combinations], dtype=np.int32)[indices]
 
     def _add_tags(self, block: Block, whole: Part, cells: Cells) -> None:
         """Add a part for each tag of a long table."""
