@@ -6,8 +6,8 @@ import numpy as np
 
 from modewatch.models.chain import Chain
 from modewatch.models.hmm.inference import forward
-from modewatch.offline_training.forecasting.phases import fit_phases
 from modewatch.offline_training.forecasting.spells import Spells
+from modewatch.offline_training.pomm.phases import fit_phases
 from modewatch.offline_training.pomm.phit import normalised
 
 CASES = ((130, 15, 0.3), (18, 110, 0.2), (200, 500, 0.2), (40, 20_000, 0.1), (40, 50_000, 0.5))
@@ -64,14 +64,13 @@ def crps(chain, lives):
 
 
 def main():
-    print("| lives | mean life (steps) | states | chain CRPS | phases CRPS | fit (CPU s) | refit (CPU s) |")
-    print("|---|---|---|---|---|---|---|")
+    print("| lives | mean life (steps) | states | chain CRPS | phases CRPS | fit (CPU s) |")
+    print("|---|---|---|---|---|---|")
     for number, (count, life, restlessness) in enumerate((CASES[0], *CASES)):
         spells = run_to_failure(wearing_lives(count, life, restlessness, seed=0))
         chain, began = plain_chain(spells, 4), time.process_time()
         phases, fitted = fit_phases(chain, spells, seed=0), time.process_time()
-        fit_phases(chain, spells, seed=0, start_from=phases)
-        times = f"{fitted - began:.2f} | {time.process_time() - fitted:.2f}"
+        times = f"{fitted - began:.2f}"
         unseen = wearing_lives(60, life, restlessness, seed=1)
         # The first fit also loads the kernels.
         if number:

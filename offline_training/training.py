@@ -15,12 +15,12 @@ from modewatch.models.summary import PassageCurve, Summary, Validation
 from modewatch.offline_training.assembly import lineage, profiles, self_checks
 from modewatch.offline_training.assembly.preparing import Prepared, prepare
 from modewatch.offline_training.forecasting.chain_fit import fit_chain
-from modewatch.offline_training.forecasting.codes import code_modes
 from modewatch.offline_training.forecasting.course import Choice, Course
 from modewatch.offline_training.forecasting.fitting import fit_forecasts
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.modes.selection import LearnedModes, learn_modes
 from modewatch.offline_training.modes.sequences import Sequences
+from modewatch.offline_training.pomm.codes import code_modes
 from modewatch.offline_training.sensors.naming import describe_modes, match_modes
 
 Progress = Callable[[str], None]

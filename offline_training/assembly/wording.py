@@ -4,17 +4,18 @@ from modewatch.models.layout import SECONDS_IN, Layout
 
 
 def duration(length: float, layout: Layout) -> str:
-    size, unit = _unit(length, layout)
+    size, unit = unit_for(length, layout)
     return f"{float(f'{length / size:.3g}'):g} {unit}".strip()
 
 
 def rounded(length: float, layout: Layout) -> float:
     """To two digits of the unit that it would be said in."""
-    size = _unit(length, layout)[0]
+    size = unit_for(length, layout)[0]
     return float(f"{length / size:.2g}") * size
 
 
-def _unit(length: float, layout: Layout) -> tuple[float, str]:
+def unit_for(length: float, layout: Layout) -> tuple[float, str]:
+    """The size and name of the unit that a length is said in."""
     if not layout.timestamps:
         return 1.0, ""
     return max(

@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from modewatch.models.chain import Chain
+from modewatch.models.compiled import in_parallel
 from modewatch.models.errors import InputError
 from modewatch.models.forecast.laws import Forecasts, Target
 from modewatch.models.records import Floats
@@ -12,9 +13,10 @@ from modewatch.models.summary import Validation
 from modewatch.models.tracking.means import Signals
 from modewatch.offline_training.forecasting.course import Aim, Course
 from modewatch.offline_training.forecasting.examples import Examples, Itinerary
-from modewatch.offline_training.forecasting.phases import fit_phases
 from modewatch.offline_training.forecasting.targets import Fitted, Phases, TargetFit
 from modewatch.offline_training.forecasting.trend.signals import candidate_signals
+from modewatch.offline_training.forecasting.validation.folds import Fold
+from modewatch.offline_training.pomm.phases import fit_phases
 
 
 class Fit(NamedTuple):
@@ -39,15 +41,12 @@ def fit_forecasts(course: Course, aims: Mapping[int | None, Aim], progress: Call
     progress("Following the machines through the log")
     signals, examples, headline = _choose_signals(course, itinerary, chain)
 
-    @cache
-    def for_fold(index: int) -> tuple[Chain, Floats]:
-        spells = course.spells_for(course.folds[index])
-        refitted = fit_phases(
-            course.chain_for(course.folds[index]), spells, seed=course.seed, start_from=chain
-        )
+    def refit(fold: Fold) -> tuple[Chain, Floats]:
+        # From nothing, since starting at the whole log's phases would leak the held-out lives.
+        refitted = fit_phases(course.chain_for(fold), course.spells_for(fold), seed=course.seed)
         return refitted, itinerary.collect(None, refitted).outlook.phase_belief
 
-    phases = Phases(chain, for_fold) if chain else None
+    phases = Phases(chain, cache(lambda: in_parallel(refit, course.folds))) if chain else None
     targets: dict[int | None, Target] = {}
     fits: list[Fitted] = []
     for key, aim in aims.items():

@@ -43,8 +43,8 @@ class Phases(NamedTuple):
     """The phases of the whole log and, made only when they are needed, those of each fold."""
 
     chain: Chain
-    for_fold: Callable[[int], tuple[Chain, Floats]]
-    """The fold's chain, and its belief at each example."""
+    of_folds: Callable[[], list[tuple[Chain, Floats]]]
+    """Each fold's chain, and its belief at each example."""
 
 
 class Fitted(NamedTuple):
@@ -141,17 +141,18 @@ class TargetFit:
             if election:
                 committee = election.elect(designs(self._scarce, thorough=index == 0 and not self._aim.name))
                 contest.enter("trend", committee.held_out)
-            if phases:
-                self._enter_phases(contest, rows, trial, phases)
-        methods = contest.methods if choice == "auto" else (choice,)
         if choice == "auto" and election and not sensors_help:
             timed = election.elect([times_alone(self._scarce)])
             by_times.enter("trend", timed.held_out)
             gain, error = paired_gain(contest.best(), by_times.best(), trial.clusters)
             sensors_help = sensors_help is None and gain > max(error, _LEAST_GAIN * trial.observed_share)
             if not sensors_help:
-                committee, methods = timed, by_times.methods
+                committee = timed
                 contest.enter("trend", timed.held_out)
+        # Phases count a life's steps, so they would pass for sensors that help if they came earlier.
+        if phases and sensors_help is not False:
+            self._enter_phases(contest, rows, trial, phases)
+        methods = (by_times if sensors_help is False else contest).methods if choice == "auto" else (choice,)
         # A few events cannot show how badly a sharp forecast may miss.
         shares = contest.shares(methods, doubt=1 / (self._events + 1))
         trend = election.fit(committee) if election and committee and "trend" in shares else None
@@ -160,10 +161,10 @@ class TargetFit:
 
     def _enter_phases(self, contest: Contest, rows: Ints, trial: Trial, phases: Phases) -> None:
         belief = self._examples.outlook.phase_belief
-        contest.enter("phases", self._try_phases(rows, trial, lambda _: (phases.chain, belief)))
+        contest.enter("phases", self._try_phases(rows, trial, [(phases.chain, belief)] * len(trial.folds)))
         # Phases that earn little on the data they were fitted to are not worth refitting in each fold.
         if self._course.choice == "phases" or contest.shares().get("phases", 0.0) > _LEAST_PHASES_SHARE:
-            contest.enter("phases", self._try_phases(rows, trial, phases.for_fold))
+            contest.enter("phases", self._try_phases(rows, trial, phases.of_folds()))
         else:
             contest.withdraw("phases")
 
@@ -206,10 +207,7 @@ class TargetFit:
             )
         return HeldOut(weights, [self._chain_table(self._course.chain_for(fold)) for fold in trial.folds])
 
-    def _try_phases(
-        self, rows: Ints, trial: Trial, for_fold: Callable[[int], tuple[Chain, Floats]]
-    ) -> HeldOut:
-        folds = [for_fold(index) for index in range(len(trial.folds))]
+    def _try_phases(self, rows: Ints, trial: Trial, folds: list[tuple[Chain, Floats]]) -> HeldOut:
         weights = [belief[rows[tested]] for (_, belief), tested in zip(folds, trial.tests, strict=True)]
         return HeldOut(weights, [self._chain_table(chain) for chain, _ in folds])
 

@@ -19,7 +19,7 @@ _PRIOR_STEPS = 0.5
 _PRIOR_ANYTHING = 0.01
 
 
-def layered(chain: Chain) -> Floats:
+def _layered(chain: Chain) -> Floats:
     """(P, 1 + kinds, P) a chain as a draft's moves."""
     plain = (1 - chain.hazard)[:, None] * chain.transition
     return np.concatenate([plain[:, None], chain.exits[:, :, None] * chain.resets.swapaxes(0, 1)], axis=1)
@@ -30,7 +30,7 @@ class Prior:
 
     def __init__(self, chain: Chain) -> None:
         self.modes, self.layers = len(chain.modes), 1 + len(chain.resets)
-        self._moves = _PRIOR_STEPS * layered(chain)
+        self._moves = _PRIOR_STEPS * _layered(chain)
         self._moves[:, 0] += _PRIOR_ANYTHING / self.modes
         self._entries = _PRIOR_STEPS * np.array([chain.midlife, chain.start]) + _PRIOR_ANYTHING / self.modes
 

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from modewatch.models.hmm.model import SelectionPoint
-from modewatch.models.layout import SECONDS_IN, Layout
+from modewatch.models.layout import Layout
 from modewatch.models.summary import PassageCurve
-from modewatch.offline_training.assembly.wording import duration
+from modewatch.offline_training.assembly.wording import unit_for
 
 Points: TypeAlias = Sequence[tuple[float, float]]
 
@@ -46,8 +46,8 @@ _SHARES = [(share, f"{share:.0%}") for share in (0, 0.25, 0.5, 0.75, 1)]
 
 
 def passage_chart(curve: PassageCurve, layout: Layout, width: int) -> Chart:
-    unit = duration(curve.times[-1], layout).partition(" ")[2]
-    times = np.array(curve.times) / SECONDS_IN.get(unit, 1)
+    size, unit = unit_for(curve.times[-1], layout)
+    times = np.array(curve.times) / size
     x = _axis(f"{unit or 'time'} ahead", 0, times[-1], "{:,.6g}".format)
     observed, modelled = 1 - np.array([curve.observed, curve.modelled])
     # Where maintenance is rare, a full scale would flatten both curves onto the axis.

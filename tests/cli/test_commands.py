@@ -54,7 +54,7 @@ def rows(name):
 def test_bad_input_gets_one_message_and_changes_no_file(run, tmp_path, line, named):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     status, printed = run(line)
-    (message,) = [text for text in printed.err.splitlines() if not text.endswith("...")]
+    (message,) = [text for text in printed.err.splitlines() if not text.endswith(" ...")]
     assert status == 2
     assert named in message
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 from benchmarks.phases import crps, plain_chain, run_to_failure, wearing_lives
 from modewatch.models.hmm.emissions import Emissions
-from modewatch.offline_training.forecasting.codes import code_modes
-from modewatch.offline_training.forecasting.phases import fit_phases
 from modewatch.offline_training.forecasting.spells import Spells
 from modewatch.offline_training.modes.sequences import Sequences
+from modewatch.offline_training.pomm.codes import code_modes
 from modewatch.offline_training.pomm.histories import pack
 from modewatch.offline_training.pomm.paths import PathEvidence, Prior
+from modewatch.offline_training.pomm.phases import fit_phases
 from modewatch.offline_training.pomm.phit import Draft, normalised
 
 
@@ -46,15 +46,6 @@ def test_phases_beat_the_plain_chain_on_unseen_lives(count, life, restlessness):
     assert len(phases.modes) <= 32
     assert phases.transition.min() > 0
     assert crps(phases, unseen) < 0.8 * crps(chain, unseen)
-
-
-def test_a_refit_keeps_the_structure_and_follows_its_own_data():
-    first, longer = (run_to_failure(wearing_lives(40, life, 0.2, seed=life)) for life in (100, 150))
-    phases = fit_phases(plain_chain(first, 4), first, seed=0)
-    refitted = fit_phases(plain_chain(longer, 4), longer, seed=0, start_from=phases)
-    assert refitted.modes == phases.modes
-    assert mean_steps(phases, phases.start) == pytest.approx(100, rel=0.12)
-    assert mean_steps(refitted, refitted.start) == pytest.approx(150, rel=0.12)
 
 
 def test_the_same_seed_gives_the_same_phases():

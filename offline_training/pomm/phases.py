@@ -11,7 +11,7 @@ from modewatch.offline_training.forecasting.spells import Spells
 from modewatch.offline_training.pomm.growth import Search, grow
 from modewatch.offline_training.pomm.histories import UNSEEN, Histories, pack
 from modewatch.offline_training.pomm.ladder import ladder, life_used, nearness
-from modewatch.offline_training.pomm.paths import PathEvidence, Prior, layered
+from modewatch.offline_training.pomm.paths import PathEvidence, Prior
 from modewatch.offline_training.pomm.phit import Draft, Effort, normalised, pomm_phit
 from modewatch.offline_training.pomm.sharpening import sharpen
 
@@ -52,10 +52,10 @@ class _Task(NamedTuple):
         return 1e-9 * (50 + 30 * len(self.aims) + 2 * (self.states / self.prior.modes) ** 2)
 
 
-def fit_phases(chain: Chain, spells: Spells, *, seed: int, start_from: Chain | None = None) -> Chain:
-    """Split the modes of a plain chain into blocks of phases. `start_from` is refitted, with no search."""
+def fit_phases(chain: Chain, spells: Spells, *, seed: int) -> Chain:
+    """Split the modes of a plain chain into blocks of phases."""
     if not spells.closed_by[np.diff(spells.offsets) > 0].any():
-        return start_from or chain
+        return chain
     random = np.random.default_rng(seed)
     histories = pack(spells).shuffled(random).take(slice(_COUNTED_MOVES))
     marks = np.flatnonzero(histories.layers > 0)
@@ -63,7 +63,7 @@ def fit_phases(chain: Chain, spells: Spells, *, seed: int, start_from: Chain | N
     commonest = np.argsort(-events, kind="stable")[:_MAX_KINDS_AIMED_AT]
     task = _Task(Prior(chain), [int(layer) for layer in commonest if events[layer] >= LEAST_EVENTS])
     if not task.aims:
-        return start_from or chain
+        return chain
     wanted = max(marks[_WANTED_EVENTS] if len(marks) > _WANTED_EVENTS else _COUNTED_MOVES, _USUAL_MOVES)
     sample = histories.take(slice(min(wanted, int(_PASS_SECONDS / task.seconds_per_move))))
     if len(sample.modes) < len(histories.modes) and (sample.layers > 0).sum() < _AMPLE_EVENTS:
@@ -72,7 +72,7 @@ def fit_phases(chain: Chain, spells: Spells, *, seed: int, start_from: Chain | N
         draft = ladder(histories, progress, task.prior, max(task.states // task.prior.modes, 2), task.states)
     else:
         seconds = _SMALL_SEARCH_SECONDS if len(spells.modes) < _SMALL_LOG else _SEARCH_SECONDS
-        draft = _as_draft(start_from) if start_from else _choose_structure(sample, task, seconds, random)
+        draft = _choose_structure(sample, task, seconds, random)
         draft = _Trainer(sample, task).train(draft, _FINAL_STEPS)
     return _as_chain(draft, sample, task.prior)
 
@@ -124,10 +124,6 @@ def _ladders(histories: Histories, task: _Task) -> Iterator[Draft]:
     for measure, stages in dict.fromkeys(shapes):
         for marked in clocks if stages > 1 else clocks[:1]:
             yield ladder(histories, measure(histories, marked), task.prior, stages, task.states)
-
-
-def _as_draft(chain: Chain) -> Draft:
-    return Draft(np.array(chain.modes), layered(chain), np.array([chain.midlife, chain.start]))
 
 
 def _as_chain(draft: Draft, histories: Histories, prior: Prior) -> Chain:
