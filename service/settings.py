@@ -84,6 +84,7 @@ class ServeSettings(KafkaSettings):
     timezone: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    machine_name: str | None = None
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=0, le=65535)
     instance_id: str | None = Field(default=None, pattern=_NAME)

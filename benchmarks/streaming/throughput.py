@@ -1,6 +1,7 @@
 """Events per CPU second on a backlog, against Quix Streams on the same topic in the same run."""
 
 import argparse
+import gc
 import subprocess
 import tempfile
 import time
@@ -48,7 +49,9 @@ def quix_rate(source, model, events, python, *options):
     with tempfile.TemporaryDirectory() as folder:
         arguments = (model, source.broker.address, source["events"], topics.prefix, folder, *options)
         script = Path(__file__).with_name("quix_app.py")
-        with subprocess.Popen([python, script, *map(str, arguments)], stdout=subprocess.PIPE) as app:
+        with subprocess.Popen(
+            [python, "-W", "ignore", script, *map(str, arguments)], stdout=subprocess.PIPE
+        ) as app:
             try:
                 assert app.stdout.readline() == b"Following\n"
                 before, done = cpu_seconds(app), 0
@@ -70,6 +73,7 @@ def own_seconds(source, model, every_event):
     with closing(Reader(KafkaSettings(bootstrap_servers=source.broker.address))) as reader:
         fetched = list(reader.read(source["events"], ends, lambda: None))
     shards = {partition: engine.new_shard() for partition in ends}
+    gc.freeze()
     began = time.process_time()
     backlog.add(fetched)
     while batch := backlog.take({})[0]:

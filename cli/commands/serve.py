@@ -43,5 +43,5 @@ def run(options: argparse.Namespace) -> None:
     settings = ServeSettings.gather(vars(options))
     from modewatch.service.running import serve
 
-    spelling = argparse.Namespace(**dict(settings))
+    spelling = argparse.Namespace(**vars(options) | dict(settings))
     serve(options.model, settings, partial(read_history, spelling=spelling), announce)

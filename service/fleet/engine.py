@@ -32,7 +32,7 @@ _REJECTIONS = {
 }
 _FULL = Rejection(Reason.TOO_MANY_MACHINES, "raise --max-machines, add a replica, or retire old machines.")
 _BATCH = 4096
-_STATE_BYTES = 12 << 20
+_STATE_BYTES = 6 << 20
 
 
 class Announcement(NamedTuple):
@@ -94,6 +94,9 @@ class Engine:
         counters.repeated = _explain(verdicts, sources, decoded, rejections)
         counters.rejected = Counter(rejection.reason for rejection in rejections.values())
         counters.changes, counters.retired = len(changes), len(roster.retired)
+        if roster.retired and len(self.router) > 2 * len(shard) * self.router.partitions:
+            # So that machines that come and go leave nothing behind.
+            self.router.clear()
 
         # A mark counts even on a late or conflicting reading.
         marked = (events.marks != 0) & (verdicts != Verdict.REPEATED) & (verdicts != Verdict.CLOCK_JUMP)
@@ -104,7 +107,7 @@ class Engine:
         _switch(
             rows.heads, events, sources, np.flatnonzero((verdicts == Verdict.ACCEPTED) | switched), decoded
         )
-        announcements = [self._announce(rows, events, change, now) for change in changes]
+        announcements = self._announce(rows, events, changes, now)
         if self.model.forecasts:
             judged = news if self.model.layout.interval else np.flatnonzero(marked)
             outcomes.judge(self.model, rows.heads, events.take(judged), counters)
@@ -177,16 +180,24 @@ class Engine:
                 each.append((piece.machine[tracked.read], self.estimator.estimate(tracked.outlook)))
         return verdicts, changes, each
 
-    def _announce(self, rows: Rows, events: Events, change: Change, now: float) -> Announcement:
-        row, time = int(events.machine[change.event]), float(events.time[change.event])
-        head = rows.heads[row]
-        place = head["changes"] % REMEMBERED_CHANGES
-        head["change_times"][place], head["change_modes"][place] = time, (change.before, change.after)
-        head["changes"] += 1
-        head["changed_at"] = head["entered_at"][change.after] = now
-        drivers = [self._sensors[name] for name in change.drivers]
-        head["drivers"] = drivers + [-1] * (len(head["drivers"]) - len(drivers))
-        return Announcement(rows.machines[row], time, change)
+    def _announce(self, rows: Rows, events: Events, changes: list[Change], now: float) -> list[Announcement]:
+        """Enter the changes in their machines' heads."""
+        heads, at = rows.heads, [change.event for change in changes]
+        counts, times, modes = heads["changes"], heads["change_times"], heads["change_modes"]
+        latest, announcements = {}, []
+        for row, time, change in zip(
+            events.machine[at].tolist(), events.time[at].tolist(), changes, strict=True
+        ):
+            place = counts[row] % REMEMBERED_CHANGES
+            times[row, place], modes[row, place, 0], modes[row, place, 1] = time, change.before, change.after
+            counts[row] += 1
+            latest[row] = change.drivers
+            announcements.append(Announcement(rows.machines[row], time, change))
+        heads["entered_at"][events.machine[at], [change.after for change in changes]] = now
+        heads["changed_at"][list(latest)], heads["drivers"][list(latest)] = now, -1
+        for row, drivers in latest.items():
+            heads["drivers"][row, : len(drivers)] = [self._sensors[name] for name in drivers]
+        return announcements
 
     def estimates_of(self, rows: Rows) -> Estimates:
         return self._to_publish(rows, np.arange(len(rows.machines)), [])

@@ -1,5 +1,7 @@
 """The committed state of one partition's machines."""
 
+import math
+import mmap
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -74,7 +76,9 @@ class Shard:
 
 
 def _grown(array: Table, needed: int) -> Table:
-    # Pages of the spare half cost no memory until they are written.
-    grown = np.empty((2 * needed, *array.shape[1:]), array.dtype)
+    # Mapped pages cost nothing until they are written, and go back to the system when outgrown. On the heap
+    # the outgrown arrays would stay behind as holes, as large in all as the fleet.
+    shape = (2 * needed, *array.shape[1:])
+    grown = np.ndarray(shape, array.dtype, mmap.mmap(-1, math.prod(shape) * array.itemsize))
     grown[: len(array)] = array
     return grown

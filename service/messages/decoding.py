@@ -1,8 +1,10 @@
 """From messages to events. Each message is decoded alone, so a bad one cannot disturb its neighbours."""
 
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain, repeat
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 from pydantic_core import ValidationError, from_json
@@ -20,8 +22,11 @@ from modewatch.service.status import Reason
 MAX_MESSAGE_BYTES = 65_536
 MAX_DEPTH = 200
 """The JSON parser's own limit."""
-_CHUNK = 1024
-"""Readings are moved into an array this often, while they are still in the processor's cache."""
+_CHUNK = 512
+"""So many parsed messages stay in the processor's cache from one stage to the next."""
+
+Event: TypeAlias = dict[str, Any]
+Result = TypeVar("Result")
 
 
 class Decoded(NamedTuple):
@@ -52,91 +57,109 @@ class Decoder:
         self._field = lru_cache(maxsize=4096)(lambda name: by_key.get(name_key(name)))
         self._plain = np.array([is_plain_number(column, layout) for column in layout.columns], np.bool_)
         self._missing = list(missing_spellings(layout.missing)[1])
-        self._blank = self._validator.validate_python({})
+        self._blank: Event = self._validator.validate_python({})
 
     def decode(self, messages: Messages) -> Decoded:
-        fields, count = self._fields, len(messages.offsets)
+        count, columns = len(messages.offsets), len(self._fields.readings)
         events = Events(
-            np.arange(count),
-            np.zeros(count),
-            np.empty((count, len(fields.readings))),
-            np.zeros(count, np.int64),
+            np.arange(count), np.zeros(count), np.empty((count, columns)), np.zeros(count, np.int64)
         )
         found = Decoded(events, [], [], {}, {}, {}, 0)
-        unknown = sum(self._decode_chunk(messages, start, found) for start in range(0, count, _CHUNK))
+        unknown = 0
+        for start in range(0, count, _CHUNK):
+            chunk = messages.take(slice(start, start + _CHUNK))
+            parsed, strangers = self._parse(chunk.values, start, found)
+            unknown += strangers
+            self._read_numbers(parsed, start, found)
+            self._read_machines(parsed, chunk, start, found)
+            self._read_times(parsed, start, found)
         if self._missing:
             events.values[np.isin(events.values, self._missing) & self._plain] = np.nan
         self._reject_senseless(found)
         return _without_rejected(found)._replace(unknown_fields=unknown)
 
-    def _decode_chunk(self, messages: Messages, start: int, found: Decoded) -> int:
-        """Fill in `found`, as yet one row for every message, and count the unknown fields."""
-        fields, router, partition = self._fields, self.router, messages.partition
-        validate, read_time, width = self._validator.validate_json, self._read_time, len(self._known)
-        machine_of, time_of = itemgetter(*fields.machine), itemgetter(*fields.time)
+    # Each stage fills `found` from row `start` on. It has a row for every message until the very end.
+
+    def _parse(self, values: Sequence[bytes | None], start: int, found: Decoded) -> tuple[list[Event], int]:
+        """The events, blank for a tombstone or a reject, and the number of unknown fields."""
+        if None in values or max(map(len, values)) > MAX_MESSAGE_BYTES:  # type: ignore[arg-type]
+            values = [self._within_limit(value, row, found) for row, value in enumerate(values, start)]
+
+        def refuse(at: int, error: Exception) -> Event:
+            found.rejections[start + at] = self._explain(error, values[at])
+            return self._blank
+
+        parsed = _each(map(self._validator.validate_json, values), refuse)  # type: ignore[arg-type]
+        width = len(self._known)
+        if max(map(len, parsed)) > width:
+            parsed = _each(map(self._with_other_fields, parsed, values), refuse)
+        return parsed, sum(map(len, parsed)) - width * len(parsed)
+
+    def _within_limit(self, value: bytes | None, row: int, found: Decoded) -> bytes:
+        if value is None:
+            found.retirements.append(row)
+        elif len(value) > MAX_MESSAGE_BYTES:
+            found.rejections[row] = Rejection(
+                Reason.TOO_LARGE, f"{len(value)} bytes; the limit is {MAX_MESSAGE_BYTES}."
+            )
+        else:
+            return value
+        return b"{}"
+
+    def _read_numbers(self, parsed: list[Event], start: int, found: Decoded) -> None:
+        fields, rows = self._fields, slice(start, start + len(parsed))
         # The marks come along so that the getter gives a tuple even for a single sensor.
-        numbers_of = itemgetter(fields.marks, *fields.readings)
-        checked, machines, off_field = router.checked, found.machines, fields.off
-        numbers: list[float] = []
-        times: list[float] = []
-        unknown, rows = 0, slice(start, start + _CHUNK)
-        for row, (key, value) in enumerate(
-            zip(messages.keys[rows], messages.values[rows], strict=True), start
-        ):
-            try:
-                if value is None:
-                    event = self._blank
-                    found.retirements.append(row)
-                elif len(value) > MAX_MESSAGE_BYTES:
-                    raise Rejection(
-                        Reason.TOO_LARGE, f"{len(value)} bytes; the limit is {MAX_MESSAGE_BYTES}."
-                    )
-                elif len(event := validate(value)) > width:
-                    event, strangers = self._with_other_fields(event, value)
-                    unknown += strangers
-                spelled, spelled_time = machine_of(event), time_of(event)
-                machine = checked.get((partition, key, spelled)) or router.check(partition, key, spelled)
-                if event[off_field] is not None:
-                    found.off[row] = event[off_field]
-                if (value is None or row in found.off) and self._is_bare(event):
-                    time = 0.0
-                else:
-                    time, later = read_time(spelled_time)
-                    if later > time:
-                        found.later_times[row] = later
-            except (Rejection, ValidationError, InputError) as error:
-                found.rejections[row] = self._explain(error, value)
-                event, machine, time = self._blank, "", 0.0
-            machines.append(machine)
-            times.append(time)
-            numbers += numbers_of(event)
-        table = np.fromiter(numbers, np.float64, len(numbers)).reshape(len(times), -1)
-        found.events.time[rows], found.events.marks[rows] = times, table[:, 0]
-        found.events.values[rows] = table[:, 1:]
-        return unknown
+        numbers = chain.from_iterable(map(itemgetter(fields.marks, *fields.readings), parsed))
+        table = np.fromiter(numbers, np.float64, len(parsed) * (1 + len(fields.readings))).reshape(
+            len(parsed), -1
+        )
+        found.events.marks[rows], found.events.values[rows] = table[:, 0], table[:, 1:]
+        off = list(map(itemgetter(fields.off), parsed))
+        if off.count(None) < len(off):
+            found.off.update((row, state) for row, state in enumerate(off, start) if state is not None)
 
-    def _is_bare(self, event: dict[str, Any]) -> bool:
-        """With no reading and no mark, it needs no time."""
-        return not event[self._fields.marks] and all(np.isnan(event[name]) for name in self._fields.readings)
+    def _read_machines(self, parsed: list[Event], chunk: Messages, start: int, found: Decoded) -> None:
+        def refuse(at: int, error: Exception) -> str:
+            found.rejections.setdefault(start + at, self._explain(error))
+            return ""
 
-    def _with_other_fields(self, event: dict[str, Any], value: bytes) -> tuple[dict[str, Any], int]:
-        """Take in the long form and known names in another spelling, and count the rest."""
+        spelled = map(itemgetter(*self._fields.machine), parsed)
+        routes = zip(repeat(chunk.partition), chunk.keys, spelled, strict=False)
+        found.machines.extend(_each(map(self.router.__getitem__, routes), refuse))
+
+    def _read_times(self, parsed: list[Event], start: int, found: Decoded) -> None:
+        events = found.events
+
+        def refuse(at: int, error: Exception) -> tuple[float, float]:
+            row = start + at
+            # A tombstone needs no time, and nor does an event that only switches its machine off.
+            timeless = row in found.off or row in found.retirements[-_CHUNK:]
+            if not timeless or events.marks[row] or not np.isnan(events.values[row]).all():
+                found.rejections.setdefault(row, self._explain(error))
+            return 0.0, 0.0
+
+        meanings = _each(map(self._read_time, map(itemgetter(*self._fields.time), parsed)), refuse)
+        earlier, later = np.fromiter(chain.from_iterable(meanings), np.float64).reshape(-1, 2).T
+        events.time[start : start + len(parsed)] = earlier
+        found.later_times.update((start + at, later[at]) for at in np.flatnonzero(later > earlier).tolist())
+
+    def _with_other_fields(self, event: Event, value: Any) -> Event:
+        """Take in the long form, and known names in another spelling."""
         others = event.keys() - self._known
         if not any(len(name) <= 256 and self._field(name) for name in others):
-            return event, len(others)
+            return event
         given = from_json(value)
         named = {self._field(name[:256]) or name: held for name, held in given.items()}
         tag, reading = self._layout.tag, self._layout.value
         if tag in named.keys() - self._known and reading in named.keys() - self._known:
             name = as_text(named.pop(tag))[:256]
             named[self._field(name) or name] = named.pop(reading)
-        event = self._validator.validate_python(named)
-        return event, len(event) - len(self._known)
+        return cast(Event, self._validator.validate_python(named))
 
-    def _explain(self, error: Rejection | ValidationError | InputError, value: bytes | None) -> Rejection:
+    def _explain(self, error: Exception, value: bytes | None = None) -> Rejection:
         if isinstance(error, Rejection):
             return Rejection(error.reason, error.detail)
-        if isinstance(error, InputError):
+        if not isinstance(error, ValidationError):
             return Rejection(Reason.BAD_TIME, f"{quoted(self._fields.time[0])}: {error}")
         if isinstance(value, Unreadable):
             return Rejection(Reason.TOO_LARGE, "a whole batch expands past 64 MiB, or predates Kafka 0.11.")
@@ -168,6 +191,18 @@ class Decoder:
             for row in np.flatnonzero(reads).tolist():
                 if found.machines[row] in groups:
                     found.rejections.setdefault(row, vague)
+
+
+def _each(results: Iterator[Result], refuse: Callable[[int, Exception], Result]) -> list[Result]:
+    """Run a `map` to its end in C, putting what `refuse` gives in the place of each item that fails."""
+    done: list[Result] = []
+    while True:
+        try:
+            done.extend(results)
+        except (Rejection, ValidationError, InputError) as error:
+            done.append(refuse(len(done), error))
+        else:
+            return done
 
 
 def _without_rejected(found: Decoded) -> Decoded:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -21,7 +20,7 @@ from modewatch.models.spelling import (
     quoted,
     reading_parser,
 )
-from modewatch.models.times import EARLIEST, LARGEST_NUMBER, LATEST, parse_time
+from modewatch.models.times import EARLIEST, LARGEST_NUMBER, LATEST, SMALLEST_EPOCH, parse_time
 from modewatch.service.messages.routing import Rejection
 from modewatch.service.status import Reason
 
@@ -126,33 +125,38 @@ def _reading(column: Column, layout: Layout) -> CoreSchema:
 
 def time_reader(layout: Layout) -> Callable[[Any], tuple[float, float]]:
     """From the time's fields to its earlier and later meaning, which differ in an hour that clocks repeat."""
-    naive_is_utc = layout.timezone is None and "%" not in (layout.time_format or "")
+    usual = "%" not in (layout.time_format or "")
 
-    def iso_time(text: str) -> float | None:
-        with suppress(ValueError, OverflowError):
-            moment = datetime.fromisoformat(text)
-            if moment.tzinfo or naive_is_utc:
-                time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-                return time if EARLIEST <= time < LATEST else None
+    def quickly(value: str | float) -> float | None:
+        """ISO 8601 and epoch numbers, at a tenth of the cost of `parse_time`."""
+        if not layout.timestamps:
+            return value if not isinstance(value, str) and abs(value) < LARGEST_NUMBER else None
+        if isinstance(value, str):
+            try:
+                moment = datetime.fromisoformat(value)
+            except ValueError:
+                return None
+            if value[4] != "-" or not (moment.tzinfo or (usual and layout.timezone is None)):
+                return None
+            time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+            return time if EARLIEST <= time < LATEST else None
+        if usual and (SMALLEST_EPOCH <= value < LATEST or 1e12 <= value < LATEST * 1e3):
+            return round(value * (1e6 if value < LATEST else 1e3)) / 1e6
         return None
 
     @lru_cache(maxsize=4096)
-    def spelled(value: Any) -> tuple[float, float]:
-        time = parse_time(value, layout)
-        return time, parse_time(value, layout, after=math.inf) if layout.timezone else time
-
     def read(value: Any) -> tuple[float, float]:
         if isinstance(value, tuple):
             value = " ".join(str(part) for part in value if part is not None) or None
-        if value is None and not layout.time:
+        if value is None:
+            if layout.time:
+                raise InputError("the event has no time.")
             return math.nan, math.nan
-        if isinstance(value, str):
-            if len(value) > _SHORT_TEXT:
-                raise InputError(f"{quoted(value)} is not a time.")
-            if layout.timestamps and value[4:5] == "-" and (time := iso_time(value)) is not None:
-                return time, time
-        elif not layout.timestamps and value is not None and abs(value) < LARGEST_NUMBER:
-            return value, value
-        return spelled(value)
+        if isinstance(value, str) and len(value) > _SHORT_TEXT:
+            raise InputError(f"{quoted(value)} is not a time.")
+        if (time := quickly(value)) is not None:
+            return time, time
+        time = parse_time(value, layout)
+        return time, parse_time(value, layout, after=math.inf) if layout.timezone else time
 
     return read

@@ -17,6 +17,7 @@ _FORECAST = (
     b'"remaining_mean":%b,"remaining_p05":%b,"remaining_p50":%b,"remaining_p95":%b,'
     b'"risk_warning":%b,"risk_critical":%b'
 )
+_CHANGE = b'{"machine":%b,"time":%b,"from_mode":%b,"to_mode":%b,"severity":"%b","drivers":%b}'
 _TRUTH = np.array([b"false", b"true"], object)
 
 
@@ -62,19 +63,12 @@ class OutputWriter:
         return list(map(self._template.__mod__, rows))
 
     def changes(self, announcements: Sequence[Announcement]) -> list[bytes]:
-        modes = self._model.modes
+        times = self._times(np.array([announcement.time for announcement in announcements]))
+        modes, severities = self._modes.tolist(), [mode.severity.encode() for mode in self._model.modes]
         return [
-            to_json(
-                {
-                    "machine": machine,
-                    "time": format_time(time, self._model.layout),
-                    "from_mode": modes[change.before].name,
-                    "to_mode": modes[change.after].name,
-                    "severity": modes[change.after].severity,
-                    "drivers": change.drivers,
-                }
-            )
-            for machine, time, change in announcements
+            _CHANGE
+            % (to_json(machine), time, modes[before], modes[after], severities[after], to_json(drivers))
+            for (machine, _, (_, before, after, drivers)), time in zip(announcements, times, strict=True)
         ]
 
     def _times(self, times: Floats) -> list[bytes]:

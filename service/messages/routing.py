@@ -1,6 +1,7 @@
 """Which key and partition a machine's messages must have, so that one replica sees all of them."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 from modewatch.models.layout import MACHINE_SEPARATOR, Layout
 from modewatch.models.spelling import machine_name, quoted
@@ -17,15 +18,20 @@ class Rejection(Exception):
         self.reason, self.detail = reason, detail
 
 
-class Router:
-    """A name of several parts goes where its first part goes, so a printer's nozzles stay together."""
+Route: TypeAlias = tuple[int, bytes | None, object]
+"""A message's partition, its key, and the value of its machine field, or a tuple of several."""
+
+
+class Router(dict[Route, str]):
+    """Gives the machine for a route, or raises Rejection. It remembers the routes that it has passed.
+
+    A name of several parts goes where its first part goes, so a printer's nozzles stay together.
+    """
 
     def __init__(self, layout: Layout, partitions: int = 1, hash_key: Callable[[bytes], int] = len) -> None:
         self.partitions = partitions
         self.parts = max(len(layout.machine), 1)
         self._hash = hash_key
-        self.checked: dict[tuple[int, bytes | None, object], str] = {}
-        """The machine for each partition, key and spelling that `check` has passed."""
 
     def family(self, machine: str) -> str:
         return machine.partition(MACHINE_SEPARATOR)[0] if self.parts > 1 else machine
@@ -36,8 +42,8 @@ class Router:
     def home(self, machine: str) -> int:
         return self._hash(self.key(machine)) % self.partitions
 
-    def check(self, partition: int, key: bytes | None, spelled: object) -> str:
-        """The machine that a message names: by its machine fields, or by its key if it has none."""
+    def __missing__(self, route: Route) -> str:
+        partition, key, spelled = route
         parts = spelled if isinstance(spelled, tuple) else (spelled,)
         machine = self._from_key(key) if all(part is None for part in parts) else machine_name(parts)
         if not self.family(machine):
@@ -46,10 +52,10 @@ class Router:
             raise Rejection(Reason.BAD_MACHINE, f"a machine's name may have {MAX_NAME_BYTES} bytes at most.")
         if self.partitions > 1:
             self._check_place(machine, partition, key)
-        if len(self.checked) >= _REMEMBERED:
-            self.checked.clear()
+        if len(self) >= _REMEMBERED:
+            self.clear()
         if len(key or b"") + len(repr(spelled)) <= 3 * MAX_NAME_BYTES:
-            self.checked[partition, key, spelled] = machine
+            self[route] = machine
         return machine
 
     def _from_key(self, key: bytes | None) -> str:

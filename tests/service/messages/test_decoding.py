@@ -2,14 +2,17 @@
 
 import json
 import math
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from modewatch.models.errors import InputError
 from modewatch.models.events import Events
 from modewatch.models.layout import Column, Layout
+from modewatch.models.times import parse_time
 from modewatch.service.client.partitioners import HASHES
 from modewatch.service.messages.decoding import MAX_DEPTH, Decoder
 from modewatch.service.messages.envelopes import Messages
@@ -29,7 +32,7 @@ SOUND = {"machine": "m1", "time": "2025-01-06T12:00:00Z", "flow": 1.5}
 def decode(*values, layout=LAYOUT, key=b"m1", router=None, partition=0):
     values = [json.dumps(value).encode() if isinstance(value, dict) else value for value in values]
     messages = Messages(partition, range(len(values)), [key] * len(values), values)
-    return Decoder(layout, router or Router(layout)).decode(messages)
+    return Decoder(layout, Router(layout) if router is None else router).decode(messages)
 
 
 @pytest.mark.parametrize(
@@ -59,6 +62,21 @@ def test_fields_mean_what_they_mean_in_a_log(fields, values, marks):
 )
 def test_times_may_be_spelled_in_the_usual_ways(time):
     assert decode(SOUND | {"time": time}).events.time.tolist() == [NOON]
+
+
+@given(
+    st.floats(0, 8e9)
+    | st.integers(0, 10**15)
+    | st.datetimes(timezones=st.none() | st.just(UTC)).map(datetime.isoformat),
+    st.sampled_from([None, "Asia/Tokyo"]),
+)
+def test_the_quick_way_to_read_a_time_agrees_with_the_logs(time, zone):
+    layout = LAYOUT.changed(timezone=zone)
+    try:
+        expected = [parse_time(time, layout)]
+    except InputError:
+        expected = []
+    assert decode(SOUND | {"time": time}, layout=layout).events.time.tolist() == expected
 
 
 def test_unknown_fields_are_counted_and_ignored():
