@@ -15,7 +15,8 @@ _TWO_HEAPS = 0.8
 class Cutter:
     def __init__(self, batch: Batch, random: np.random.Generator) -> None:
         self._batch, self._random = batch, random
-        features, continuous = [], []
+        features: list[Floats] = []
+        continuous = []
         for level, column in zip(batch.units.levels, batch.values.T, strict=True):
             own = _indicators(level, column) if level else [column]
             features += own

@@ -196,7 +196,7 @@ def maximise(draft: Draft, totals: Totals, floor: Floats) -> Draft:
 
 
 def refine(draft: Draft, data: Batches, tolerance: float, limit: int) -> Fit:
-    """EM with the arcs held, until an iteration gains less than `tolerance` nats a row, or `limit` of them."""
+    """EM with the arcs held, until an iteration gains under `tolerance` nats a row, or `limit` of them."""
     totals = total(draft, data)
     for iteration in range(1, limit + 1):
         draft, before = maximise(draft, totals, data.units.floor), totals.log_likelihood

@@ -144,14 +144,10 @@ class Grower:
             starts, transition, source = _chain_with_splits(twins, split)
             return float(em.log_likelihood(starts, transition, columns.take(source, 1), batch).sum())
 
-        viable = np.setdiff1d(np.arange(modes), twins.empty % modes)
-        ratings = np.array([rating(viable[place : place + 1]) for place in range(len(viable))])
-        best = viable[np.argsort(-ratings, kind="stable")]
+        alone = {mode: rating(np.array([mode])) for mode in np.setdiff1d(range(modes), twins.empty % modes)}
+        best = np.array(sorted(alone, key=alone.__getitem__, reverse=True))
         splits = [best[place : place + by] for place in range(min(_FINALISTS, len(best) - by + 1))]
-        return [
-            (ratings.max() if by == 1 and not place else rating(split), (twins, split))
-            for place, split in enumerate(splits)
-        ]
+        return [(rating(split) if by > 1 else alone[split[0]], (twins, split)) for split in splits]
 
     def _seeded(self, draft: Draft, expected: Expectation, emitted: Floats) -> Iterator[Draft]:
         """A new mode for rows that no mode explains, which no split would find as they count for nothing.

@@ -120,13 +120,13 @@ class _Learner:
         folds = validation.Folds.of(self.sequences.values, self.sample, self.units, count, self.random)
         if most == 1 or not folds.readings.any():
             return self.fresh(1, thorough), ()
+        growers = [self.grower(fold.training) for fold in folds.folds]
+        tried = validation.by_growing(folds, growers, most, self.pool, self.progress)
         if thorough:
+            self.progress("trying random starts")
             tried = validation.by_restarting(
-                folds, self.random_drafts, self.family, most, self.pool, self.progress
+                folds, tried, self.random_drafts, self.family, most, self.pool, self.progress
             )
-        else:
-            growers = [self.grower(fold.training) for fold in folds.folds]
-            tried = validation.by_growing(folds, growers, most, self.pool, self.progress)
         trial, curve = validation.choose(folds, tried)
         return trial.drafts, curve
 
@@ -167,8 +167,7 @@ class _Learner:
         data = Batches.of(self.sequences.values, pieces, self.units, self.pool, hold=True)
         fit, replacements = em.fit(draft, data, self.family, _FINAL), 2
         while len(fit.empty) and fit.draft.modes > 1:
-            kept = np.setdiff1d(np.arange(fit.draft.modes), fit.empty).tolist()
-            draft = fit.draft.take(kept or [int(fit.totals.sizes.argmax())])
+            draft = fit.draft.take(np.delete(range(fit.draft.modes), fit.totals.sizes.argmin()).tolist())
             if wanted and replacements:
                 draft, replacements = self.resized(draft, wanted), replacements - 1
             fit = em.fit(draft, data, self.family, _FINAL)

@@ -84,7 +84,7 @@ def whole(sequences: Sequences) -> Pieces:
 
 
 def draw(pieces: Pieces, cost: NDArray[np.float32], budget: float, random: np.random.Generator) -> Pieces:
-    """All the pieces if the budget covers their rows' costs, else blocks from all over them that it covers."""
+    """All the pieces if the budget covers their rows' costs, else as many random blocks as it does."""
     mean_cost = float(cost.mean(dtype=np.float64))
     if mean_cost * len(cost) <= budget:
         return pieces

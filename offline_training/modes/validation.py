@@ -28,8 +28,8 @@ _FROM_SCRATCH = GROWING._replace(searches=8, from_empty=True)
 _PATIENCE = 2
 # A smaller gain, in nats a row, is never worth a mode.
 _LEAST_GAIN = 1e-3
-# Continuous readings are never exactly a mixture, so their score may creep up for ever. If it is still rising
-# past this many modes, each must earn a share of the whole gain over one mode, or so many nats a row if less.
+# Continuous readings are never exactly a mixture, so their score may creep up for ever. Unless it levels off
+# by this many modes, each must earn a share of the whole gain over one mode, or so many nats a row if less.
 _FREE_MODES = 7
 _PRICE_SHARE, _MOST_PRICE = 0.05, 0.25
 # But a rare mode is kept whatever it earns, if without it this share of the rows is worse explained by so
@@ -152,19 +152,24 @@ def from_scratch(draft: Draft, batch: Batch, family: str) -> Fit:
 
 def by_restarting(
     folds: Folds,
+    grown: list[Trial],
     starts: Callable[[int], list[Draft]],
     family: str,
     most: int,
     pool: Executor,
     progress: Progress,
 ) -> list[Trial]:
-    """The paper's protocol: fit every random start on every fold, and keep the one that generalises best."""
+    """The paper's protocol: fit every random start on every fold, and keep the one that generalises best.
+
+    The `grown` trials compete too, so that taking more trouble never finds less.
+    """
 
     def attempt(start: Draft) -> Trial:
         return folds.trial([from_scratch(start, fold.training, family).draft for fold in folds.folds])
 
     def best(modes: int) -> Trial:
-        return max(pool.map(attempt, starts(modes)), key=lambda trial: trial.held_out.sum())
+        rivals = [trial for trial in grown if trial.drafts[0].modes == modes]
+        return max([*rivals, *pool.map(attempt, starts(modes))], key=lambda trial: trial.held_out.sum())
 
     return _while_helpful(folds, map(best, counts_up_to(most)), progress)
 
@@ -184,7 +189,8 @@ def choose(folds: Folds, tried: list[Trial]) -> tuple[Trial, tuple[SelectionPoin
     """The smallest number of modes within a standard error of the best, or fewer if the score only creeps."""
     curve = _curve(folds.readings, tried)
     chosen, levels = _near_best(curve), tried[0].drafts[0].levels
-    if curve[chosen].modes <= _FREE_MODES or all(levels):
+    levels_off = curve[chosen].modes <= _FREE_MODES and chosen + _PATIENCE < len(curve)
+    if levels_off or all(levels):
         return tried[chosen], curve
     scores, counts = np.array([(point.score, point.modes) for point in curve[: chosen + 1]]).T
     price = min(_PRICE_SHARE * (scores[-1] - scores[0]), _MOST_PRICE)
@@ -209,5 +215,5 @@ def _curve(readings: Floats, tried: list[Trial]) -> tuple[SelectionPoint, ...]:
 
 
 def _near_best(curve: tuple[SelectionPoint, ...]) -> int:
-    best = max(point.score for point in curve)
+    best = np.max([point.score for point in curve])
     return [point.score >= best - max(point.standard_error, _LEAST_GAIN) for point in curve].index(True)

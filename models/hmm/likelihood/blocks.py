@@ -102,14 +102,16 @@ def _add_nodes(packed: Packed, mode: int, size: int, lanes: Lanes, robust: bool)
     cells, total = lanes.cells, lanes.total
     for turn in range(len(packed.levels)):
         child = packed.order[mode, turn]
-        numbers = packed.numbers[mode, packed.offsets[mode, child] :]
-        if packed.scopes.shape[2] == 0 or packed.scopes[mode, child, 0] == END:
+        switched = packed.scopes.shape[2] > 0 and packed.scopes[mode, child, 0] != END
+        if not switched:
+            # Each call is compiled for its own constant, and this usual one needs no gathering.
             _add_regression(packed, mode, child, size, lanes, robust, False)
             continue
         locate(packed, mode, child, lanes.columns, 0, cells[: size + -size % WIDTH])
         if not packed.levels[child]:
             _add_regression(packed, mode, child, size, lanes, robust, True)
             continue
+        numbers = packed.numbers[mode, packed.offsets[mode, child] :]
         for i in range(0, size, WIDTH):
             store(total, i, plus(load(total, i), gather(numbers, cells, i, 1)))
 

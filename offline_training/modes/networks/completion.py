@@ -45,15 +45,22 @@ def complete(packed: Packed, mode: int, values: Floats, which: Ints, weights: Fl
     )
     room = int(completions.round() @ (2 + missing[:, packed.levels == 0].sum(axis=1)))
     out = Completed(np.empty((room, values.shape[1] + 1)), np.empty(room), np.zeros(values.shape[1]))
-    used = _complete_rows(packed, mode, values, which, weights, workspace(packed), out)
+    used = _complete_rows(packed, mode, values, which, weights, workspace(packed), out, 0)
     return Completed(out.rows[:used], out.weights[:used], out.wild)
 
 
 @lean
 def _complete_rows(
-    packed: Packed, mode: int, values: Floats, which: Ints, weights: Floats, work: Workspace, out: Completed
+    packed: Packed,
+    mode: int,
+    values: Floats,
+    which: Ints,
+    weights: Floats,
+    work: Workspace,
+    out: Completed,
+    used: int,
 ) -> int:
-    used = 0
+    """Write from row `used` on, and return how many rows are then used."""
     for place in range(len(which)):
         load_row(packed, values, which[place], work)
         completions, unknown = 1, False

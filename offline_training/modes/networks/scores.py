@@ -11,7 +11,7 @@ from modewatch.offline_training.modes.units import Units
 
 MOST_PARENTS = 4
 MOST_CELLS = 1024
-"""Of a table, or of one needed to sum out missing categories: so a binary network's treewidth is at most 9."""
+"""Of a table, or of one needed to sum out missing categories: a treewidth of 9 for binary variables."""
 MOST_SWITCH_VALUES = 32
 """Each costs one Gaussian when the categorical parents of continuous variables are missing."""
 FORBIDDEN = -1e12

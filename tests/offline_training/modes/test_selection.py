@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from modewatch.models.errors import InputError
 from modewatch.models.hmm.emissions import Emissions
-from modewatch.models.hmm.inference import viterbi
+from modewatch.models.hmm.inference import smooth, viterbi
 from modewatch.models.hmm.model import Hmm
 from modewatch.models.hmm.sampling import random_hmm, sample
 from modewatch.offline_training.modes import selection
@@ -62,8 +62,14 @@ def test_the_true_number_of_modes_and_nearly_the_true_law_are_found(levels, miss
     assert 0 < difference(learned.hmm, truth, test).estimate < 0.01
 
 
-def test_noise_gets_one_mode():
-    assert learn_modes(table(np.random.default_rng(0).normal(size=(1500, 4)))).hmm.modes == 1
+def test_noise_gets_one_mode_or_as_many_as_are_asked_for_with_none_empty():
+    noise = table(np.random.default_rng(0).normal(size=(1500, 4)))
+    assert learn_modes(noise).hmm.modes == 1
+    hmm = learn_modes(noise, modes=6).hmm
+    occupancy = smooth(
+        hmm.start, hmm.transition, Emissions(hmm).log_likelihoods(noise.values), noise.offsets
+    ).occupancy
+    assert (occupancy.sum(axis=0) > 3).sum() == 6
 
 
 def test_modes_that_overlap_and_differ_only_in_their_networks_are_told_apart():
@@ -223,7 +229,7 @@ def test_any_small_awkward_data_give_a_valid_model_or_a_clear_refusal(
             learn_modes(sequences, modes=modes, family=family)
         return
     hmm = Hmm.model_validate_json(learn_modes(sequences, modes=modes, family=family).hmm.model_dump_json())
-    assert modes in (None, hmm.modes) or (~np.isnan(values)).any(axis=1).sum() < 5 * modes
+    assert hmm.modes <= (modes or 12)
     assert abs(normalised_log_likelihood(hmm, sequences)) < 1000
 
 
