@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import PositiveFloat, model_validator
 
 from modewatch.models.compiled import lean
-from modewatch.models.hmm.vectorising import decay
+from modewatch.models.hmm.vectorising import WIDTH, decay, load, multiply_add, repeat, store
 from modewatch.models.records import Array, Floats, Record, require
 from modewatch.models.tracking.means import ROWS
 from modewatch.models.tracking.outlook import Outlook
@@ -17,6 +17,8 @@ LOCATION, SHARPNESS, SHAPES = range(3)
 """The network's outputs: where among the phases the weight lies, how tightly, and then free bumps."""
 BUMPS = 8
 OUTPUTS = SHAPES + BUMPS
+UNITS = 2 * WIDTH
+"""In each network's hidden layer."""
 _OLDEST = 4.0
 """Ages are capped at this many typical lives, so that no input strays far from what training saw."""
 
@@ -37,6 +39,7 @@ class Trend(Record):
     def _check(self) -> Self:
         require(self.hidden.ndim == 2 and self.prior.ndim == 1, "the network's arrays are misshapen")
         require(self.output.shape == (self.hidden.shape[1] + 1, OUTPUTS), "the layers do not fit together")
+        require(self.hidden.shape[1] % UNITS == 0, f"each network has {UNITS} units")
         return self
 
     def sees_means(self, kinds: int) -> bool:
@@ -87,35 +90,16 @@ def phase_shapes(phases: int) -> Floats:
 
 
 @lean
-def _accumulate(inputs: Floats, weights: Floats, first: int, out: Floats) -> None:
-    """Add to `out` the product of the inputs with the rows of `weights` from `first` on."""
-    index = 0
-    # Four rows at a time, because loading and storing `out` costs more than the arithmetic.
-    while index + 4 <= len(inputs):
-        a, b, c, d, row = (
-            inputs[index],
-            inputs[index + 1],
-            inputs[index + 2],
-            inputs[index + 3],
-            first + index,
-        )
-        for unit in range(len(out)):
-            pair = a * weights[row, unit] + b * weights[row + 1, unit]
-            out[unit] += pair + (c * weights[row + 2, unit] + d * weights[row + 3, unit])
-        index += 4
-    for rest in range(index, len(inputs)):
-        for unit in range(len(out)):
-            out[unit] += inputs[rest] * weights[first + rest, unit]
-
-
-@lean
 def spread_weight(outputs: Floats, prior: Floats, shapes: Floats, confidence: float, out: Floats) -> None:
     """The weights over the phases: a bell around the location, reshaped by the bumps."""
     precision, location = np.exp(min(outputs[SHARPNESS], 10.0)), outputs[LOCATION]
     for phase in range(len(out)):
         distance = shapes[0, phase] - location
         out[phase] = prior[phase] - 0.5 * precision * distance * distance
-    _accumulate(outputs[SHAPES:], shapes, 1, out)
+    for bump in range(0, BUMPS, 2):
+        one, other = outputs[SHAPES + bump], outputs[SHAPES + bump + 1]
+        for phase in range(len(out)):
+            out[phase] += one * shapes[1 + bump, phase] + other * shapes[2 + bump, phase]
     top, total = out[0], 0.0
     for logit in out:
         top = logit if logit > top else top
@@ -128,26 +112,47 @@ def spread_weight(outputs: Floats, prior: Floats, shapes: Floats, confidence: fl
 
 
 @lean
-def _respond(
-    hidden: Floats, output: Floats, times: Floats, means: Floats, units: Floats, out: Floats
-) -> None:
-    for row in range(len(times)):
-        for unit in range(len(units)):
-            units[unit] = hidden[-1, unit]
-        _accumulate(times[row], hidden, 0, units)
-        _accumulate(means[row], hidden, times.shape[1], units)
-        for unit in range(len(units)):
-            units[unit] /= np.sqrt(1 + units[unit] * units[unit])
-        for index in range(OUTPUTS):
-            out[row, index] = output[-1, index]
-        _accumulate(units, output, 0, out[row])
+def _add_layer(inputs: Floats, weights: Floats, width: int, sums: Floats) -> None:
+    """Add to `sums` the product of the inputs with `weights`. Both are flat, with rows of this width.
+
+    Unlike a BLAS product, this gives a row the same bits in any batch.
+    """
+    for network in range(0, width, UNITS):
+        # Two rows at a time share each load of the weights. An odd last row pairs with itself.
+        for upper in range(0, len(inputs), 2):
+            lower = min(upper + 1, len(inputs) - 1)
+            above, below = upper * width + network, lower * width + network
+            a, b = load(sums, above), load(sums, above + WIDTH)
+            c, d = load(sums, below), load(sums, below + WIDTH)
+            for index in range(inputs.shape[1]):
+                place = index * width + network
+                left, right = load(weights, place), load(weights, place + WIDTH)
+                one, other = repeat(inputs[upper, index]), repeat(inputs[lower, index])
+                a, b = multiply_add(one, left, a), multiply_add(one, right, b)
+                c, d = multiply_add(other, left, c), multiply_add(other, right, d)
+            store(sums, above, a)
+            store(sums, above + WIDTH, b)
+            store(sums, below, c)
+            store(sums, below + WIDTH, d)
+
+
+@lean
+def _squash(sums: Floats) -> None:
+    for index in range(len(sums)):
+        sums[index] /= np.sqrt(1 + sums[index] * sums[index])
 
 
 def network_outputs(hidden: Floats, output: Floats, times: Floats, means: Floats) -> Floats:
     """(M, OUTPUTS)."""
-    out = np.empty((len(times), OUTPUTS))
-    _respond(hidden, output, times, means, np.empty(hidden.shape[1]), out)
-    return out
+    sums = np.tile(hidden[-1], (len(times), 1))
+    _add_layer(times, hidden.ravel(), sums.shape[1], sums.ravel())
+    _add_layer(means, hidden[times.shape[1] :].ravel(), sums.shape[1], sums.ravel())
+    padded = np.zeros((len(output), UNITS))
+    padded[:, :OUTPUTS] = output
+    out = np.tile(padded[-1], (len(times), 1))
+    _squash(sums.ravel())
+    _add_layer(sums, padded.ravel(), UNITS, out.ravel())
+    return out[:, :OUTPUTS].copy()
 
 
 @lean

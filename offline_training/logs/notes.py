@@ -1,6 +1,7 @@
 """Telling the user what was read, and what was passed over."""
 
 from collections import Counter
+from pathlib import PurePath
 
 import numpy as np
 
@@ -36,7 +37,12 @@ def _counted(count: int, noun: str) -> str:
 def _overview(log: Log, gathering: Gathering) -> str:
     time = log.events.time
     first, last = (as_text(format_time(float(end), log.layout)) for end in (time.min(), time.max()))
-    source = gathering.label if len(gathering.tables) == 1 else _counted(len(gathering.tables), "file")
+    # The model keeps these notes and its report gets forwarded, so they name no folder.
+    source = (
+        PurePath(gathering.label).name
+        if len(gathering.tables) == 1
+        else _counted(len(gathering.tables), "file")
+    )
     overview = f"Read {_counted(len(time), 'row')} of {_counted(len(log.machines), 'machine')} from {source}"
     overview += f", with times from {first} to {last}."
     if gathering.layout.machine or gathering.layout.machine_name:

@@ -18,7 +18,6 @@ from modewatch.offline_training.forecasting.trend.phase_weights import mode_mixt
 from modewatch.offline_training.forecasting.validation.trials import HeldOut, Trial
 
 SEATS = 4
-_WIDTH = 16
 _MOST_SCORED = 6000
 _USUAL_EVENTS = 100
 """The designs' decay is for this many events. Fewer hold the weights back more, and more hold them less."""
@@ -123,9 +122,7 @@ class Election:
         self, design: Design, rows: Ints, outcome: Ints, prior: Floats, draw: int
     ) -> tuple[Floats, Floats]:
         inputs = self._prepare(design.view)
-        schedule = Schedule(
-            _WIDTH, self._updates, design.decay * self._stiffness, design.noise * inputs.noisy
-        )
+        schedule = Schedule(self._updates, design.decay * self._stiffness, design.noise * inputs.noisy)
         return fit_network(
             inputs.values, rows, outcome, self._trial.bank_likelihoods, prior, schedule, (self._seed, draw)
         )

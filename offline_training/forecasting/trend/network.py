@@ -6,7 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modewatch.models.compiled import inlined, kernel
-from modewatch.models.forecast.trend import LOCATION, OUTPUTS, SHAPES, SHARPNESS, phase_shapes, spread_weight
+from modewatch.models.forecast.trend import (
+    LOCATION,
+    OUTPUTS,
+    SHAPES,
+    SHARPNESS,
+    UNITS,
+    phase_shapes,
+    spread_weight,
+)
 from modewatch.models.records import Flags, Floats, Ints
 
 Singles = NDArray[np.float32]
@@ -16,7 +24,6 @@ _LEAST_OBSERVED = 0.25
 
 
 class Schedule(NamedTuple):
-    width: int
     updates: int
     decay: float
     """The weights' penalty, per row."""
@@ -36,9 +43,9 @@ def fit_network(
     """The hidden and output weights, biases last, from these rows of the inputs and their outcomes."""
     random = np.random.default_rng(seed)
     count = inputs.shape[1]
-    hidden = random.normal(0, 0.5 / np.sqrt(count), (count + 1, schedule.width))
-    hidden[-1] = random.normal(0, 0.5, schedule.width)
-    output = random.normal(0, 0.05, (schedule.width + 1, OUTPUTS))
+    hidden = random.normal(0, 0.5 / np.sqrt(count), (count + 1, UNITS))
+    hidden[-1] = random.normal(0, 0.5, UNITS)
+    output = random.normal(0, 0.05, (UNITS + 1, OUTPUTS))
     output[:, SHAPES:] = output[-1] = 0.0
     output[-1, SHARPNESS] = -1.0
     weights = hidden.astype(np.float32), output.astype(np.float32)
@@ -126,8 +133,8 @@ def _descend(
     decay: float,
 ) -> None:
     """Adam on small batches, its rate warming up and then falling to zero."""
-    count, width = inputs.shape[1], hidden.shape[1]
-    batch, units = np.ones((_BATCH, count + 1), np.float32), np.ones((_BATCH, width + 1), np.float32)
+    count = inputs.shape[1]
+    batch, units = np.ones((_BATCH, count + 1), np.float32), np.ones((_BATCH, UNITS + 1), np.float32)
     gradients = np.empty((_BATCH, OUTPUTS), np.float32)
     hidden_moments, output_moments = (
         np.zeros((2, hidden.size), np.float32),
@@ -140,7 +147,7 @@ def _descend(
                 batch[row, index] = inputs[picks[update, row], index] + noise[shifts[update] + row, index]
         slopes = batch @ hidden
         for row in range(_BATCH):
-            for unit in range(width):
+            for unit in range(UNITS):
                 damping = np.float32(1) / np.sqrt(np.float32(1) + slopes[row, unit] * slopes[row, unit])
                 units[row, unit] = slopes[row, unit] * damping
                 slopes[row, unit] = damping * damping * damping
@@ -155,7 +162,7 @@ def _descend(
                 gradients[row, index] *= shares[update, row]
         back = gradients @ output.T
         for row in range(_BATCH):
-            for unit in range(width):
+            for unit in range(UNITS):
                 slopes[row, unit] *= back[row, unit]
         pace = _RATE * min((update + 1) / 50, 1.0) * (1 - update / len(picks))
         _adam(output, units.T @ gradients, output_moments, decay, pace)
