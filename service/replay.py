@@ -38,7 +38,7 @@ class Replay:
         history, monitor, rate = loaded.replay, self._monitor, self._settings.rate
         engine = Engine(loaded.estimator, Router(loaded.estimator.model.layout))
         shard = engine.new_shard()
-        rebuild = Rebuild(engine, shard)
+        rebuild = Rebuild(engine, shard, self._settings.max_machines)
         if loaded.warm_start:
             rebuild.take_history(loaded.warm_start, monitor.beat)
         rebuild.take_history(

@@ -74,6 +74,7 @@ def own_seconds(source, model, every_event):
         fetched = list(reader.read(source["events"], ends, lambda: None))
     shards = {partition: engine.new_shard() for partition in ends}
     gc.freeze()
+    backlog.learn(sum(ends.values()), machines=0)
     began = time.process_time()
     backlog.add(fetched)
     while batch := backlog.take({})[0]:

@@ -8,6 +8,9 @@ from modewatch.cli.service_options import add_http_options, announce, read_histo
 
 PRINTERS = 24
 DAYS = 120
+# A short log and a given number of modes, so that the demo starts soon.
+DAYS_TO_LEARN_FROM = 10
+MODES = 5
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -44,9 +47,9 @@ def run(options: argparse.Namespace) -> None:
         # A broker named in the environment is meant for `serve`.
         settings = ServeSettings.gather(vars(options), replay=[live], bootstrap_servers=None, warm_start=())
         progress("Simulating printers")
-        write_table(past, simulate_printers())
+        write_table(past, simulate_printers(days=DAYS_TO_LEARN_FROM))
         write_table(live, simulate_printers(printers=PRINTERS, days=DAYS, seed=1))
-        model = train(read_training_log([past], LogOptions()), TrainingOptions(), progress)
+        model = train(read_training_log([past], LogOptions()), TrainingOptions(modes=MODES), progress)
         save_model(model, path)
         print(f"{account(model)}\n\nThe model is {path}")
         serve(path, settings, read_history, listening)

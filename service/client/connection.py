@@ -47,7 +47,8 @@ def _refusal(error: BaseException) -> str | None:
 def sorting_errors() -> Iterator[None]:
     try:
         yield
-    except errors.KafkaError as error:
+    except (errors.KafkaError, RuntimeError, OSError) as error:
+        # The last two are what the client raises when a connection closes under it.
         if refusal := _refusal(error):
             raise InputError(f"Kafka: {refusal}.") from error
         raise Interrupted(str(error)) from error

@@ -80,8 +80,8 @@ def _consumer(settings: KafkaSettings, **config: Any) -> Any:
         allow_auto_create_topics=False,
         metrics_enabled=False,
         fetch_max_wait_ms=_FETCH_WAIT_MS,
-        fetch_max_bytes=8 << 20,
-        max_partition_fetch_bytes=2 << 20,
+        fetch_max_bytes=4 << 20,
+        max_partition_fetch_bytes=1 << 20,
         retry_backoff_ms=50,
         **config,
     )

@@ -1,7 +1,6 @@
 """What a batch of messages does to a shard. It works on a copy, which takes effect only once committed."""
 
 from collections import Counter
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -125,10 +124,10 @@ class Engine:
             kept, sorted(roster.retired), estimates, announcements, rejections, counters, roster.room
         )
 
-    def absorb(self, shard: Shard, decoded: Decoded, recall: Callable[[str], Floats | None]) -> None:
+    def absorb(self, shard: Shard, decoded: Decoded, room: int, past: Shard) -> None:
         """Take past events straight into a shard, announcing nothing. Its estimates are left to `settle`."""
-        roster, (events, _), rows = self._prepare(shard, decoded, np.iinfo(np.int64).max, recall)
-        self.estimator.tracker(rows.states).advance(events, changes=False)
+        roster, (events, _), rows = self._prepare(shard, decoded, room, past)
+        self.estimator.tracker(rows.states).advance(events.take(events.machine != NO_ROOM), changes=False)
         for group, times in roster.group_marks.items():
             rows.heads["last_maintenance"][roster[group]] = times
         shard.remove(roster.retired)
@@ -151,10 +150,10 @@ class Engine:
             outcomes.note_warnings(self.model, heads, estimates)
 
     def _prepare(
-        self, shard: Shard, decoded: Decoded, room: int, recall: Callable[[str], Floats | None] | None = None
+        self, shard: Shard, decoded: Decoded, room: int, past: Shard | None = None
     ) -> tuple[Roster, Lineup, Rows]:
-        roster = Roster(self.model, shard, self.router, room)
-        lineup = roster.line_up(decoded, recall)
+        roster = Roster(self.model, shard, self.router, room, past)
+        lineup = roster.line_up(decoded)
         slots = np.array(roster.slots, np.int64)
         if (slots >= 0).all():
             rows = shard.rows.take(slots)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
-from modewatch.models.records import Floats
 from modewatch.service.fleet.engine import Engine
 from modewatch.service.fleet.roster import marks_at
 from modewatch.service.fleet.shard import Rows, Shard
@@ -18,8 +17,9 @@ _EVENTS_AT_ONCE = 20_000
 class Rebuild:
     """Past events go to a scratch shard and announce nothing. What the heads remember is kept."""
 
-    def __init__(self, engine: Engine, shard: Shard) -> None:
-        self._engine, self._shard = engine, shard
+    def __init__(self, engine: Engine, shard: Shard, room: int) -> None:
+        """The shard's own machines are always rebuilt, and others while there are fewer than `room`."""
+        self._engine, self._shard, self._room = engine, shard, room
         self._scratch = engine.new_shard()
 
     @property
@@ -31,10 +31,10 @@ class Rebuild:
             between()
             events = history.events.take(slice(start, start + _EVENTS_AT_ONCE))
             machines = [history.machines[index] for index in events.machine.tolist()]
-            self._engine.absorb(self._scratch, Decoded(events, machines, [], {}, {}, {}, 0), self._recall)
+            self._absorb(Decoded(events, machines, [], {}, {}, {}, 0))
 
     def take_messages(self, messages: Messages) -> None:
-        self._engine.absorb(self._scratch, self._engine.decoder.decode(messages), self._recall)
+        self._absorb(self._engine.decoder.decode(messages))
 
     def finish(self, machines: Collection[str]) -> Iterator[Rows]:
         """These machines' new rows, a transaction's worth at a time."""
@@ -55,9 +55,8 @@ class Rebuild:
             engine.settle(rows)
             yield rows
 
-    def _recall(self, machine: str) -> Floats | None:
-        slot = self._shard.slots.get(machine)
-        return None if slot is None else self._shard.rows.heads["last_maintenance"][slot]
+    def _absorb(self, decoded: Decoded) -> None:
+        self._engine.absorb(self._scratch, decoded, self._room - len(self._scratch), self._shard)
 
 
 def helped_by(history: History, shard: Shard) -> set[str]:

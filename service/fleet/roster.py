@@ -1,6 +1,6 @@
 """Which machines a batch concerns: new ones, retired ones, and those that a group's mark reaches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,11 @@ class Lineup(NamedTuple):
 class Roster(dict[str, int]):
     """From each machine that is alive to its row in the batch. One retired and seen again has two rows."""
 
-    def __init__(self, model: Model, shard: Shard, router: Router, room: int) -> None:
+    def __init__(
+        self, model: Model, shard: Shard, router: Router, room: int, past: Shard | None = None
+    ) -> None:
+        """In a rebuild, `past` is the shard being replaced: its machines keep their place and marks."""
+        self._past = past
         self.machines: list[str] = []
         self.slots: list[int] = []
         """For each row, the shard's slot; -1 for a new machine."""
@@ -44,7 +48,7 @@ class Roster(dict[str, int]):
         slot = -1 if machine in self.retired else self._shard.slots.get(machine, -1)
         row = len(self.machines)
         if slot < 0:
-            if self.room <= 0:
+            if self.room <= 0 and not (self._past and machine in self._past.slots):
                 return NO_ROOM
             self.room -= 1
             if self._router.parts > 1:
@@ -54,8 +58,7 @@ class Roster(dict[str, int]):
         self.slots.append(slot)
         return row
 
-    def line_up(self, decoded: Decoded, recall: Callable[[str], Floats | None] | None = None) -> Lineup:
-        """`recall` gives the maintenance known of a machine from before these events."""
+    def line_up(self, decoded: Decoded) -> Lineup:
         names, tombstones = decoded.machines, set(decoded.retirements)
         groups = {n for n in set(names) if is_group(n, self._model.layout)} if self._router.parts > 1 else ()
         special = (
@@ -78,8 +81,8 @@ class Roster(dict[str, int]):
         events = (decoded.events.take(source) if special else decoded.events)._replace(
             machine=np.array(rows, np.int64)
         )
-        if recall:
-            self._recall(events, recall)
+        if self._past:
+            self._recall(events, self._past)
         if not self._inherited:
             return Lineup(events, source)
         rows_inheriting, times = map(np.array, zip(*self._inherited, strict=True))
@@ -124,9 +127,11 @@ class Roster(dict[str, int]):
                 self.retired.add(name)
                 self.room += 1
 
-    def _recall(self, events: Events, recall: Callable[[str], Floats | None]) -> None:
+    def _recall(self, events: Events, past: Shard) -> None:
+        known = past.rows.heads["last_maintenance"]
         for row, first in zip(*(found.tolist() for found in np.unique(events.machine, True)), strict=True):
-            if row != NO_ROOM and self.slots[row] < 0 and (times := recall(self.machines[row])) is not None:
+            if row != NO_ROOM and self.slots[row] < 0 and self.machines[row] in past.slots:
+                times = known[past.slots[self.machines[row]]]
                 self._inherited.append((row, np.where(times < events.time[first], times, np.nan)))
 
 

@@ -14,8 +14,9 @@ class Backlog:
     """It bounds a transaction in messages, in bytes, and in machines, whose state is the larger part."""
 
     def __init__(self, engine: Engine) -> None:
-        self._most_messages = _MOST_ESTIMATES if engine.every_event else _MOST_MESSAGES
+        self._ceiling = _MOST_ESTIMATES if engine.every_event else _MOST_MESSAGES
         self._most_machines = engine.most_machines
+        self._most_messages = min(engine.most_machines, self._ceiling)
         self._queue: deque[Messages] = deque()
         self._batch: dict[int, list[Messages]] = {}
         self._keys: set[bytes | None] = set()
@@ -28,6 +29,13 @@ class Backlog:
             or self._bytes >= _MOST_BYTES
             or len(self._keys) >= self._most_machines
         )
+
+    def learn(self, messages: int, machines: int) -> None:
+        """From what a transaction held. One key may stand for many machines, so the size is felt out too."""
+        if machines > 2 * self._most_machines:
+            self._most_messages = max(self._most_machines, messages // 2)
+        elif machines <= self._most_machines:
+            self._most_messages = min(max(self._most_messages, 2 * messages), self._ceiling)
 
     def add(self, fetched: list[Messages]) -> None:
         self._queue += fetched

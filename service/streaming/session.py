@@ -16,12 +16,16 @@ from modewatch.service.settings import ServeSettings
 from modewatch.service.status import Counters
 from modewatch.service.streaming.topics import ensure_topics
 
-_WATCH_SECONDS = 2.0
+_WATCH_SECONDS = 1.0
 _POLL_SECONDS = 0.2
 
 
 class Stopped(Exception):
     """The service was asked to stop while it waited."""
+
+
+class _Regrown(Interrupted):
+    """The next session will find out what the change means."""
 
 
 class Session:
@@ -37,7 +41,7 @@ class Session:
         self.partitions, self._counts = ensure_topics(self.admin, settings)
         self._producer = cleanup.enter_context(closing(TransactionalProducer(settings, name, patience)))
         self.member = cleanup.enter_context(closing(Member(settings)))
-        self._watched = self._polled = time.monotonic()
+        self._asked = self._answered = self._polled = time.monotonic()
 
     def parcel(
         self, role: str, source: int, keys: Sequence[bytes | None], values: Sequence[bytes | None]
@@ -68,15 +72,27 @@ class Session:
             self._polled = time.monotonic()
             self.watch({})
 
-    def watch(self, offsets: dict[int, int], at_once: bool = False) -> None:
-        """Measure the lag. It also finds a dead broker, which a consumer cannot tell from a quiet one."""
+    def watch(self, offsets: dict[int, int]) -> bool:
+        """Whether the broker answers, for a consumer cannot tell a dead one from a quiet one."""
         self._monitor.beat()
-        if not at_once and time.monotonic() - self._watched < _WATCH_SECONDS:
-            return
+        if time.monotonic() - self._asked > _WATCH_SECONDS:
+            self._asked = time.monotonic()
+            try:
+                self.check(offsets)
+            except _Regrown:
+                raise
+            except Interrupted:
+                # A leader's election or a quick restart is no reason to leave the group.
+                if time.monotonic() - self._answered > self.settings.session_timeout:
+                    raise
+        return self._answered >= self._asked
+
+    def check(self, offsets: dict[int, int]) -> None:
+        """Make sure that the events topic has not grown, and measure the lag behind these offsets."""
         events = self.settings.topic("events")
         if self.admin.partition_counts([events]).get(events) != self.partitions:
-            raise Interrupted(f"the partitions of {events} have changed")
+            raise _Regrown(f"the partitions of {events} have changed")
         if offsets:
             ends = self.admin.high_watermarks(events, offsets)
             self._monitor.lag = sum(max(0, ends[at] - offset) for at, offset in offsets.items())
-        self._watched = time.monotonic()
+        self._answered = time.monotonic()

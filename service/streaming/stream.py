@@ -32,6 +32,7 @@ from modewatch.service.streaming.backlog import Backlog
 from modewatch.service.streaming.session import Session, Stopped
 from modewatch.service.streaming.takeover import Holding, Takeover
 
+_FOLLOWING, _WAITING = "following the topic", "waiting for the broker"
 _RETRY_SECONDS = 0.5
 _LONGEST_POLL = 0.2
 _QUIET_SECONDS = 60
@@ -50,7 +51,7 @@ class Stream:
         self._engine: Engine | None = None
 
     def run(self) -> None:
-        self._monitor.report("waiting for the broker")
+        self._monitor.report(_WAITING)
         while not self._stop.is_set():
             with ExitStack() as cleanup, suppress(Stopped):
                 try:
@@ -59,7 +60,7 @@ class Stream:
                         with suppress(Rebalanced):
                             self._serve_assignment(session)
                 except Interrupted as error:
-                    self._monitor.report("waiting for the broker")
+                    self._monitor.report(_WAITING)
                     self._complain("broker", f"Waiting for the broker: {error}.")
             self._stop.wait(_RETRY_SECONDS)
         self._monitor.report("stopping")
@@ -98,10 +99,10 @@ class Stream:
             self._monitor.count(Counters(restores=1))
         member.start(self._offsets())
         self._monitor.lag = 0
-        session.watch(self._offsets(), at_once=True)
+        session.check(self._offsets())
         shards = {at: held.shard for at, held in self._holdings.items()}
         self._monitor.show(engine.estimator, shards, session.partitions)
-        self._monitor.report("following the topic", ready=True)
+        self._monitor.report(_FOLLOWING, ready=True)
         self._complained.pop("broker", None)
         machines, seconds = sum(map(len, shards.values())), time.monotonic() - began
         log.info("Following partitions %s, with %d machines restored in %.1f s.", wanted, machines, seconds)
@@ -115,8 +116,10 @@ class Stream:
             batch, offsets = backlog.take(session.member.positions())
             if moved := dict(offsets.items() - self._offsets().items()):
                 due = time.monotonic() + settings.commit_interval
-                self._commit(session, engine, writer, batch, moved)
-            session.watch(self._offsets())
+                machines = self._commit(session, engine, writer, batch, moved)
+                backlog.learn(sum(len(messages.offsets) for messages in batch), machines)
+            answers = session.watch(self._offsets())
+            self._monitor.report(_FOLLOWING if answers else _WAITING, ready=answers)
 
     def _fill(self, session: Session, backlog: Backlog, due: float) -> None:
         """Wait for the commit's turn. While the broker has more, go on: large batches catch up faster."""
@@ -138,7 +141,8 @@ class Stream:
         writer: OutputWriter,
         batch: list[Messages],
         offsets: dict[int, int],
-    ) -> None:
+    ) -> int:
+        """Returns how many machines' states it wrote."""
         began, now = time.monotonic(), time.time()
         room = self._settings.max_machines - sum(len(held.shard) for held in self._holdings.values())
         results, parcels = [], []
@@ -153,13 +157,14 @@ class Stream:
                 self._complain(rejection.reason, f"Rejected {where} ({rejection.reason}): {rejection.detail}")
         if any(Reason.WRONG_PARTITION in result.counters.rejected for _, result in results):
             # If the topic has just grown, these messages are sound and must not be used up.
-            session.watch({}, at_once=True)
+            session.check({})
         for partition, committed in session.commit(parcels, offsets).items():
             self._holdings[partition].committed, self._holdings[partition].offset = (
                 committed,
                 committed.offset,
             )
         self._monitor.commit(results, time.monotonic() - began)
+        return sum(len(result.rows.machines) for _, result in results)
 
     def _offsets(self) -> dict[int, int]:
         return {partition: held.offset for partition, held in self._holdings.items()}

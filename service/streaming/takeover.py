@@ -125,7 +125,7 @@ class Takeover:
         wanted = holding.stale | (helped_by(warm_start, holding.shard) if warm_start else set())
         if not (wanted or everything):
             return
-        rebuild = Rebuild(engine, holding.shard)
+        rebuild = Rebuild(engine, holding.shard, session.settings.max_machines if everything else 0)
         if warm_start:
             rebuild.take_history(warm_start, session.waiting)
         for messages in reader.read(self._events, {partition: holding.offset}, session.waiting):

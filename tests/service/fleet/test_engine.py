@@ -13,6 +13,7 @@ from modewatch.models.errors import InputError
 from modewatch.models.model_file import load_model
 from modewatch.service.fleet.engine import Engine
 from modewatch.service.fleet.estimator import Estimator
+from modewatch.service.fleet.rebuilding import Rebuild
 from modewatch.service.fleet.records import REMEMBERED_CHANGES, Signature
 from modewatch.service.messages.envelopes import Messages
 from modewatch.service.messages.history import EventWriter
@@ -99,6 +100,34 @@ def test_nothing_shows_until_it_is_committed(model):
     bench.process(at(1), at(1, "b"), "a")
     assert bench.shown("time") == {"a": START}
     np.testing.assert_array_equal(bench.shard.rows.states, before)
+
+
+def test_a_batch_of_nothing_but_rejects_changes_nothing(model):
+    bench = Bench(model)
+    assert bench.send(b"", b"{}") == ["malformed", "bad_machine"]
+    assert bench.estimates == bench.shown("time") == {}
+
+
+def test_a_rebuild_keeps_marks_that_have_expired_and_takes_on_no_strangers(model):
+    bench = Bench(model)
+    bench.send(at(0, maintenance="clean"), at(1), at(30), at(31))
+    values = [json.dumps(event).encode() for event in (at(29, "stranger"), at(30), at(31))]
+    rebuild = Rebuild(bench.engine, bench.shard, room=0)
+    rebuild.take_messages(Messages(0, range(3), [None] * 3, values))
+    (rows,) = rebuild.finish(rebuild.machines)
+    bench.shard.put(rows)
+    assert (bench.last("clean"), bench.shown("partial")) == ({"a": 0}, {"a": True})
+
+
+def test_transactions_grow_and_shrink_with_their_machines_when_keys_tell_nothing(model):
+    engine = Bench(model).engine
+    engine.most_machines = 8
+    backlog, sizes = Backlog(engine), []
+    backlog.add([Messages(0, range(1000), [None] * 1000, [b""] * 1000)])
+    for few_machines in [True] * 6 + [False] * 10:
+        sizes.append(len(backlog.take({0: 1000})[0][0].offsets))
+        backlog.learn(sizes[-1], 1 if few_machines else sizes[-1])
+    assert (sizes[0], max(sizes), sizes[-1]) == (8, 64, 16)
 
 
 def test_the_long_form_gives_what_the_wide_form_gives(model):

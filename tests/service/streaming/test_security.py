@@ -3,7 +3,15 @@
 from contextlib import closing
 
 import pytest
-from kafka.admin import ACL, ACLFilter, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+from kafka.admin import (
+    ACL,
+    ACLFilter,
+    ACLOperation,
+    ACLPermissionType,
+    ACLResourcePatternType,
+    ResourcePattern,
+    ResourceType,
+)
 
 from modewatch.models.errors import InputError
 from modewatch.service.client import connection
@@ -41,12 +49,33 @@ def set_up(topics, given):
         return ensure_topics(admin, settings)[0]
 
 
+def grant_only_what_the_docs_list(topics):
+    """On this broker a resource is open until it has a rule, and then open to that rule alone."""
+    rules = [
+        *(("READ", "TOPIC", topics[role], "LITERAL") for role in ("events", "state")),
+        *(
+            (operation, "TOPIC", topics[role], "LITERAL")
+            for role in ("state", "estimates", "changes", "rejected")
+            for operation in ("WRITE", "CREATE")
+        ),
+        ("READ", "GROUP", topics.prefix, "LITERAL"),
+        ("WRITE", "TRANSACTIONAL_ID", f"{topics.prefix}-", "PREFIXED"),
+    ]
+    with topics.admin() as admin:
+        for operation, kind, name, match in rules:
+            resource = ResourcePattern(ResourceType[kind], name, ACLResourcePatternType[match])
+            admin.create_acls(
+                [ACL("User:plant", "*", ACLOperation[operation], ACLPermissionType.ALLOW, resource)]
+            )
+
+
 def test_the_whole_job_runs_over_tls_and_scram_and_shows_the_password_nowhere(plant, topics, tmp_path):
     broker, secret = topics.broker, tmp_path / "password"
     secret.write_text(broker.password + "\n")
     given = sasl(broker, sasl_password="", sasl_password_file=secret, sasl_mechanism="SCRAM-SHA-512")
     variables = {f"MODEWATCH_{name.upper()}": str(value) for name, value in given.items()}
     topics.publish(plant.model, plant.log)
+    grant_only_what_the_docs_list(topics)
     with Served(plant.model, *topics.naming, **variables) as served:
         topics.caught_up(served)
         shown = served.log + "".join(

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.serving import largest_difference, predicted
+from tests.serving import largest_difference, predicted, until
 
 
 @pytest.fixture
@@ -86,6 +86,23 @@ def test_a_group_that_the_broker_forgot_resumes_from_its_state(plant, topics, ha
         topics.caught_up(served)
     assert topics.difference_from_predict(plant.model, plant.log) < 1e-9
     assert topics.read("rejected") == []
+
+
+def test_damaged_and_deleted_state_is_rebuilt_from_the_events(plant, topics, halves):
+    early, late = halves
+    topics.publish(plant.model, early)
+    with topics.serve(plant.model) as served:
+        assert topics.caught_up(served).stop() == 0
+    with topics.admin() as admin:
+        admin.delete_topics([topics["state"]])
+        until(lambda: topics["state"] not in admin.list_topics())
+    with topics.serve(plant.model) as served:
+        assert served.ready().stop() == 0
+    topics.send([("printer-01", b"not a record")], role="state")
+    topics.publish(plant.model, late)
+    with topics.serve(plant.model) as served:
+        topics.caught_up(served)
+    assert topics.difference_from_predict(plant.model, plant.log) < 1e-9
 
 
 def test_events_that_expired_unread_stop_the_service_until_it_is_told_to_skip_them(plant, topics, halves):
