@@ -13,11 +13,13 @@ ENV NUMBA_CPU_NAME=${CPU} \
 FROM base AS build
 RUN python3 -m venv /opt/modewatch
 COPY requirements.txt /source/
-RUN /opt/modewatch/bin/pip install --no-cache-dir --requirement /source/requirements.txt
+# Polars's usual runtime crashes without AVX2, which small industrial computers often lack. It pins the
+# version of the runtime that replaces it.
+RUN /opt/modewatch/bin/pip install --no-cache-dir --requirement /source/requirements.txt "polars[rtcompat]"
 COPY . /source
 RUN /opt/modewatch/bin/pip install --no-cache-dir --no-deps /source \
     && /opt/modewatch/bin/pip check \
-    && /opt/modewatch/bin/pip uninstall --yes pip
+    && /opt/modewatch/bin/pip uninstall --yes polars-runtime-32 pip
 RUN NUMBA_CACHE_DIR=/opt/modewatch/kernels /opt/modewatch/bin/python /source/deploy/image/compile_kernels.py
 
 FROM base

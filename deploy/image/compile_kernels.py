@@ -4,7 +4,12 @@ import csv
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
+
+from modewatch.service.client.batches import unpack
 
 MODEWATCH = Path(sys.executable).with_name("modewatch")
 
@@ -22,6 +27,17 @@ def add_awkward_columns(log):
         writer.writerows(rows)
 
 
+def is_ready(url):
+    try:
+        with build_opener(ProxyHandler({})).open(f"{url}/readyz"):
+            return True
+    except HTTPError:
+        return False
+
+
+# Reading Kafka's batches is the one kernel that a replay does not reach.
+unpack(0, [], 0)
+
 with tempfile.TemporaryDirectory() as folder:
 
     def modewatch(arguments):
@@ -35,9 +51,10 @@ with tempfile.TemporaryDirectory() as folder:
     modewatch("evaluate model.json log.csv")
 
     command = [MODEWATCH, "serve", "model.json", "--replay", "log.csv", "--port", "0"]
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as service:
-        for line in service.stderr:
-            print(line, end="", file=sys.stderr)
-            if "The log has ended" in line:
-                service.terminate()
-    sys.exit(service.returncode)
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as service:
+        try:
+            url = service.stdout.readline().removeprefix("listening on ").strip()
+            while not is_ready(url):
+                time.sleep(0.2)
+        finally:
+            service.terminate()

@@ -20,7 +20,7 @@ if ! buildah inspect --type image modewatch-base >/dev/null 2>&1; then
     buildah commit --quiet --rm "$container" modewatch-base
 fi
 
-.venv/bin/pip download --quiet --dest "$work/wheels" --requirement requirements.txt 'setuptools>=77'
+.venv/bin/pip download --quiet --dest "$work/wheels" --requirement requirements.txt 'polars[rtcompat]' 'setuptools>=77'
 # The Docker format, because the OCI one has no health check.
 buildah build --isolation chroot --format docker --pull-never --volume "$work/wheels:/wheels:ro" \
     --build-arg BASE=localhost/modewatch-base --tag modewatch:local .
