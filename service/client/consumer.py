@@ -72,6 +72,8 @@ class _WholeFetch(Fetcher.PartitionRecords):  # type: ignore[misc]
 
 
 def _consumer(settings: KafkaSettings, **config: Any) -> Any:
+    # Compiles its kernel now, rather than with partitions waiting.
+    unpack(0, [], 0)
     consumer = connect(
         KafkaConsumer,
         settings,

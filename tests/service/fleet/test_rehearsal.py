@@ -1,0 +1,37 @@
+"""No kernel is left to compile once the service holds partitions."""
+
+import subprocess
+import sys
+
+SCRIPT = """
+import gc, sys
+from pathlib import Path
+from numba.core.dispatcher import Dispatcher
+from modewatch.cli.service_options import read_history
+from modewatch.models.model_file import load_model
+from modewatch.service.fleet.engine import Engine
+from modewatch.service.fleet.estimator import Estimator
+from modewatch.service.messages.envelopes import Messages
+from modewatch.service.messages.history import EventWriter
+from modewatch.service.messages.routing import Router
+
+def compiled():
+    kernels = (held for held in gc.get_objects() if type(held).__base__ is Dispatcher)
+    return {(kernel.__name__, signature) for kernel in kernels for signature in kernel.signatures}
+
+model = load_model(Path(sys.argv[1]))
+history = read_history([Path(sys.argv[2])], model.layout, [])
+values = EventWriter(model.layout, history.machines).write(history.events)
+engine = Engine(Estimator(model), Router(model.layout), every_event=True)
+before, shard = compiled(), engine.new_shard()
+for batch in (values[:1], values[1:], [b""]):
+    engine.process(shard, Messages(0, range(len(batch)), [None] * len(batch), batch), 100, 0.0).apply(shard)
+assert before and compiled() == before, compiled() - before
+"""
+
+
+def test_a_whole_log_needs_no_kernel_that_loading_the_model_did_not(plant):
+    done = subprocess.run(
+        [sys.executable, "-c", SCRIPT, plant.model, plant.log], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
