@@ -21,6 +21,14 @@ def kernel(function: Function) -> Function:
     return cast(Function, compile_(function))
 
 
+def exact(function: Function) -> Function:
+    """Like `kernel`, but rounding exactly as written.
+
+    Where a loop both sums and stores, the order of a reordered sum depends on where its arrays lie in memory.
+    """
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
 def lean(function: Function) -> Function:
     """Compile a kernel that allocates nothing and rounds exactly as written.
 

@@ -1,6 +1,7 @@
 """The commands as functions for notebooks. Logs are files, folders or data frames."""
 
 from dataclasses import fields
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -43,20 +44,14 @@ def simulate(**options: Any) -> pl.DataFrame:
 
 def train(*logs: Source, **options: Any) -> Model:
     """Learn a model, with the options of `modewatch train`; `earlier` takes a model, as --from does."""
-    reading, fitting = (
-        {field.name for field in fields(kind)} for kind in (LogOptions, training.TrainingOptions)
-    )
-    if unknown := options.keys() - reading - fitting:
-        raise InputError(
-            f"train has no option {min(unknown)!r}. It has {', '.join(sorted(reading | fitting))}."
-        )
-    settings = training.TrainingOptions(**{name: options[name] for name in options.keys() & fitting})
-    log = read_training_log(logs, LogOptions(**{name: options[name] for name in options.keys() & reading}))
-    return training.train(log, settings)
+    reading, fitting = _sorted_out(options, LogOptions, training.TrainingOptions)
+    settings = training.TrainingOptions(**fitting)
+    return training.train(read_training_log(logs, LogOptions(**reading)), settings)
 
 
 def predict(model: Model, *logs: Source, events: Any = (), **options: Any) -> pl.DataFrame:
     """The table of `modewatch predict`, with its options."""
+    _sorted_out(options, prediction.PredictionOptions)
     table, notes = prediction.predict(
         model, _read(model, logs, events), prediction.PredictionOptions(**options)
     )
@@ -74,6 +69,7 @@ def evaluate(
     modes_only: bool = False,
 ) -> Evaluation:
     """The backtest of `modewatch evaluate`."""
+    _sorted_out({"horizon": horizon}, prediction.PredictionOptions)
     log = _read(model, logs, events, run_to_failure)
     return backtest.evaluate(model, log, horizon=horizon, starts_new=run_to_failure, modes_only=modes_only)
 
@@ -90,3 +86,15 @@ def _read(model: Model, logs: tuple[Source, ...], events: Any, ends_in_failure: 
     return read_log(
         logs, model.layout, events=LogOptions(events=events).events, ends_in_failure=ends_in_failure
     )
+
+
+def _sorted_out(options: dict[str, Any], *kinds: Any) -> list[dict[str, Any]]:
+    """The options that each of these dataclasses takes."""
+    names = [{field.name for field in fields(kind)} for kind in kinds]
+    known = set().union(*names)
+    if unknown := options.keys() - known:
+        raise InputError(f"there is no option {min(unknown)!r}. Choose from {', '.join(sorted(known))}.")
+    for length in ("step", "horizon"):
+        if not isinstance(options.get(length), Real | None):
+            raise InputError(f"{length} must be a number in the log's unit, which is seconds for timestamps.")
+    return [{name: options[name] for name in options.keys() & taken} for taken in names]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from modewatch.models.errors import InputError
 from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.hmm.inference import smooth, viterbi
 from modewatch.models.model_file import Model
@@ -13,6 +14,8 @@ from modewatch.offline_training.logs.writing import Labels, TableColumn, Times
 
 def look_back(model: Model, log: Log) -> dict[str, TableColumn]:
     """The most probable path of modes between maintenance, with each step's smoothed probability of it."""
+    if np.isnan(log.events.values).all():
+        raise InputError("the log holds no readings to look back over. Give the log of readings.")
     unknown_births = np.full(len(log.machines), np.nan)
     stretches = make_stretches(model.layout, model.clock, log.events, unknown_births)
     emissions = Emissions(model.hmm).log_likelihoods(Encoder(model.sensors).encode(stretches.readings))

@@ -116,7 +116,7 @@ def predict(model: Model, log: Log, options: PredictionOptions) -> Prediction:
 def _forecasting(model: Model, options: PredictionOptions) -> Callable[[Outlook], Forecast] | None:
     horizons = [options.horizon] if options.horizon else []
     if options.target_mode is not None:
-        return ModeForecaster(model, model.find_mode(options.target_mode), horizons).forecast
+        return ModeForecaster(model, model.find_mode(str(options.target_mode)), horizons).forecast
     if not (model.forecasts or options.kind or horizons):
         return None
     forecaster, kind = Forecaster(model), None

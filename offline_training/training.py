@@ -73,12 +73,18 @@ def train(log: Log, options: TrainingOptions, progress: Progress = lambda _: Non
             inherits = options.earlier and options.earlier.forecasts
             horizons = options.earlier.horizons if options.earlier and inherits else profiles.horizons(course)
             model = model.model_copy(update={"forecasts": fit.forecasts, "horizons": horizons})
-            severities = profiles.severities(course, horizons)
+            severities = profiles.severities(course, data.plan.aims.values(), horizons)
             curves, validation = profiles.passage_curves(model, course, fit.examples), fit.validation
             notes += fit.notes
         inherited = _inherited(options.earlier, data, occupancy)
         if options.earlier:
             notes += [f"No mode now matches {m.name!r}." for m in options.earlier.modes if m not in inherited]
+        if options.earlier and not options.earlier.forecasts:
+            # With no maintenance to judge by, "ok" was no verdict.
+            inherited = [
+                mode.model_copy(update={"severity": severity}) if mode and mode.severity == "ok" else mode
+                for mode, severity in zip(inherited, severities, strict=True)
+            ]
         summary = Summary(
             machines=len(log.machines),
             rows=len(data.events.time),
@@ -156,7 +162,6 @@ def _course(log: Log, data: Prepared, model: Model, occupancy: Floats, options: 
         rows=data.stretches.row,
         readings=data.stretches.readings,
         occupancy=occupancy,
-        pace=data.stretches.pace,
         choice=options.forecaster,
         seed=options.seed,
     )

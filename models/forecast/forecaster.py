@@ -36,13 +36,16 @@ class Passage:
     """One target's passage tables, and the entry weights that each forecaster gives them."""
 
     def __init__(self, model: Model, forecasts: Forecasts, target: Target) -> None:
-        self.grid = table.make_grid(forecasts.end)
+        self._ticks = table.make_grid(forecasts.end)
+        self.grid = np.append(0.0, self._ticks + 1) if forecasts.between_readings else self._ticks
         self._model, self._forecasts, self._target = model, forecasts, target
         self._tables: dict[Method, Floats] = {}
 
     def table(self, method: Method) -> Floats:
         if method not in self._tables:
-            self._tables[method] = np.ascontiguousarray(self._compute_table(method))
+            survival = self._compute_table(method)
+            certain = np.ones((len(survival), len(self.grid) - len(self._ticks)))
+            self._tables[method] = np.ascontiguousarray(np.hstack([certain, survival]))
         return self._tables[method]
 
     def weights(self, method: Method, blend: Blend, outlook: Outlook) -> Floats:
@@ -75,14 +78,14 @@ class Passage:
     def _compute_table(self, method: Method) -> Floats:
         target = self._target
         if method == "age":
-            return target.age.table(self.grid)
+            return target.age.table(self._ticks)
         if method == "trend":
-            return target.bank.table(self.grid)
+            return target.bank.table(self._ticks)
         if target.next_interval is not None:
-            return target.next_interval @ self.table("trend")
+            return target.next_interval @ target.bank.table(self._ticks)
         chain = self._forecasts.phases if method == "phases" else self._model.chain
         assert chain is not None
-        return table.maintenance_table(chain, target.ends, target.censors, self.grid / self._forecasts.pace)
+        return table.maintenance_table(chain, target.ends, target.censors, self._ticks / self._forecasts.pace)
 
 
 class Forecaster:
@@ -159,7 +162,9 @@ class Forecaster:
 
     def _reader(self, reach: float | None, horizons: tuple[float, ...]) -> "_Reader":
         if (reach, horizons) not in self._readers:
-            self._readers[reach, horizons] = _Reader(self._grid, self._forecasts.tick, reach, horizons)
+            self._readers[reach, horizons] = _Reader(
+                self._grid, self._forecasts.tick, reach, horizons, whole=not self._forecasts.between_readings
+            )
         return self._readers[reach, horizons]
 
     def _curves(self, outlook: Outlook, keys: list[int | None], age_alone: bool) -> list[Floats]:
@@ -181,7 +186,7 @@ class ModeForecaster:
         self._grid = table.make_grid(_LONGEST_PASSAGE_TO_A_MODE)
         self._table = table.mode_table(model.chain, mode, self._grid)
         pace = model.forecasts.pace if model.forecasts and not model.clock.gaps_advance else 1.0
-        self._reader = _Reader(self._grid, model.clock.step * pace, None, tuple(horizons))
+        self._reader = _Reader(self._grid, model.clock.step * pace, None, tuple(horizons), whole=True)
 
     def forecast(self, outlook: Outlook) -> Forecast:
         survival = np.zeros((len(outlook.time), len(self._grid)))
@@ -192,15 +197,17 @@ class ModeForecaster:
 class _Reader:
     """Reads a forecast off survival curves."""
 
-    def __init__(self, grid: Floats, tick: float, reach: float | None, horizons: tuple[float, ...]) -> None:
-        self._grid, self._tick, self._reach = grid, tick, reach or grid[-1]
+    def __init__(
+        self, grid: Floats, tick: float, reach: float | None, horizons: tuple[float, ...], whole: bool
+    ) -> None:
+        self._grid, self._tick, self._reach, self._whole = grid, tick, reach or grid[-1], whole
         self._functionals = np.array(
             [
-                table.up_to(grid, self._reach),
+                table.up_to(grid, self._reach, whole),
                 # Going past the table's end charges the mass that is left there to the unknown part.
-                table.up_to(grid, 2 * grid[-1]),
-                *(table.at(grid, horizon / tick) for horizon in horizons),
-                *(table.up_to(grid, horizon / tick) for horizon in horizons),
+                table.up_to(grid, 2 * grid[-1], whole),
+                *(table.at(grid, horizon / tick, whole) for horizon in horizons),
+                *(table.up_to(grid, horizon / tick, whole) for horizon in horizons),
             ]
         )
 
@@ -208,6 +215,7 @@ class _Reader:
         quantiles, products = table.read_off(
             self._grid, survival, np.array(table.QUANTILES), self._functionals
         )
+        quantiles = np.ceil(quantiles) if self._whole else quantiles
         p05, p50, p95 = (np.where(quantiles <= self._reach, quantiles, np.nan) * self._tick).T
         mean = table.identified_mean(products[:, 0], products[:, 1]) * self._tick
         surviving, capped = np.hsplit(products[:, 2:], 2)

@@ -50,6 +50,8 @@ class Forecasts(Record):
     """The unit of the passage tables, in the log's unit of time."""
     end: float = Field(ge=2, le=1e15)
     """Where the tables end, in ticks."""
+    between_readings: bool = False
+    """True when maintenance comes at any time, so that tick t of a law stands for all from t to t + 1."""
     pace: float = Field(default=1.0, ge=1)
     """Ticks per step of the chain: above 1 when machines spend time switched off."""
     signals: Signals | None = None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from modewatch.models.chain import Chain
-from modewatch.models.compiled import inlined, kernel
+from modewatch.models.compiled import exact, inlined, kernel
 from modewatch.models.records import Flags, Floats
 
 _GROWTH = 1.05
@@ -54,28 +54,31 @@ def mode_table(chain: Chain, target: int, grid: Floats) -> Floats:
     return absorbing_table(_maintenance_moves(chain, (), ()) * outside, grid, lead=0) * outside[:, None]
 
 
-def at(grid: Floats, ticks: float) -> Floats:
-    """(G,) weights that turn a survival curve into P(T > ticks). Past the grid, its last value holds."""
+def at(grid: Floats, ticks: float, whole: bool = True) -> Floats:
+    """(G,) weights that turn a survival curve into P(T > ticks). Past the grid, its last value holds.
+
+    `whole` says that T is a whole number of ticks.
+    """
     weights = np.zeros(len(grid))
-    position = float(np.interp(np.floor(ticks + 1e-9), grid, np.arange(len(grid))))
+    position = float(np.interp(np.floor(ticks + 1e-9) if whole else ticks, grid, np.arange(len(grid))))
     below = min(int(position), len(grid) - 2)
     weights[below : below + 2] = 1 - (position - below), position - below
     return weights
 
 
-def up_to(grid: Floats, ticks: float) -> Floats:
-    """(G,) weights that turn a survival curve into E[min(T, ticks)], the sum of P(T > t) over t < ticks."""
-    whole = np.floor(ticks + 1e-9)
+def up_to(grid: Floats, ticks: float, whole: bool = True) -> Floats:
+    """(G,) weights that turn a survival curve into E[min(T, ticks)], the area under it up to there."""
+    end = np.floor(ticks + 1e-9) if whole else ticks
     widths = np.diff(grid)
-    counts = np.clip(whole - grid[:-1], 0, widths)
-    upper = counts * (counts - 1) / 2 / widths
-    weights = np.append(counts - upper, max(whole - grid[-1], 0.0))
+    covered = np.clip(end - grid[:-1], 0, widths)
+    upper = covered * (covered - whole) / 2 / widths
+    weights = np.append(covered - upper, max(end - grid[-1], 0.0))
     weights[1:] += upper
-    result: Floats = weights + (ticks - whole) * at(grid, whole)
+    result: Floats = weights + (ticks - end) * at(grid, end)
     return result
 
 
-@kernel
+@exact
 def mix(weights: Floats, table: Floats, share: float, survival: Floats) -> None:
     """Add to `survival`, (M, G), a share of the product of entry weights and passage table."""
     for row in range(len(weights)):
@@ -88,7 +91,7 @@ def mix(weights: Floats, table: Floats, share: float, survival: Floats) -> None:
 
 @inlined
 def _quantile(grid: Floats, survival: Floats, level: float) -> float:
-    """The first whole tick t with P(T <= t) >= level; infinite if that is past the grid."""
+    """The first time t with P(T <= t) >= level; infinite if that is past the grid."""
     left = 1 - level + 1e-12
     low, high = -1, len(grid)
     while high - low > 1:
@@ -102,7 +105,7 @@ def _quantile(grid: Floats, survival: Floats, level: float) -> float:
     if low < 0:
         return 0.0
     share = (survival[low] - left) / (survival[low] - survival[high])
-    return float(grid[low] + np.ceil(share * (grid[high] - grid[low])))
+    return float(grid[low] + share * (grid[high] - grid[low]))
 
 
 @kernel

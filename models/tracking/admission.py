@@ -5,7 +5,7 @@ A machine's part of the state is the fields below, then the value that each colu
 
 import numpy as np
 
-from modewatch.models.compiled import inlined, kernel
+from modewatch.models.compiled import exact, inlined
 from modewatch.models.events import Verdict
 from modewatch.models.records import Flags, Floats, Ints
 
@@ -31,10 +31,17 @@ def _outvotes_history(state: Floats, time: float, longest_gap: float) -> bool:
 
 
 @inlined
+def _is_far(state: Floats, time: float, longest_gap: float) -> bool:
+    return bool(time > state[NEWEST] + longest_gap or time < state[OLDEST] - longest_gap)
+
+
+@inlined
 def _judge_time(state: Floats, time: float, step: float, longest_gap: float) -> int:
-    far = time > state[NEWEST] + longest_gap or time < state[OLDEST] - longest_gap
+    far = _is_far(state, time, longest_gap)
     if far or state[GAP_START] < time < state[GAP_END]:
-        if not _outvotes_history(state, time, longest_gap):
+        # One reading is too few to vouch for its own clock.
+        jumped = state[GAP_END] == state[NEWEST] and state[GAP_END] - state[GAP_START] > longest_gap
+        if not (jumped or state[OLDEST] == state[NEWEST] or _outvotes_history(state, time, longest_gap)):
             return _CLOCK_JUMP if far else _LATE
         state[GAP_START] = state[GAP_END] = np.nan
     elif time < state[NEWEST]:
@@ -75,7 +82,7 @@ def _holds_a_reading(values: Floats) -> bool:
     return found
 
 
-@kernel
+@exact
 def admit(
     states: Floats, machine: Ints, time: Floats, values: Floats, marks: Ints, step: float, longest_gap: float
 ) -> tuple[Ints, Flags, Floats]:
@@ -96,5 +103,5 @@ def admit(
         elif marks[event] == 0:
             verdict[event] = _EMPTY
         else:
-            verdict[event] = _CLOCK_JUMP if time[event] > state[NEWEST] + longest_gap else _ACCEPTED
+            verdict[event] = _CLOCK_JUMP if _is_far(state, time[event], longest_gap) else _ACCEPTED
     return verdict, reads, admitted

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.chain import Chain
-from modewatch.models.compiled import inlined, kernel
+from modewatch.models.compiled import exact, inlined
 from modewatch.models.hmm.inference import condition, predict
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.tracking.steps import Steps
@@ -54,7 +54,7 @@ def _carry(moves: _Moves, prior: Floats, marks: int, elapsed: int, scratch: Floa
         doubling += 1
 
 
-@kernel
+@exact
 def _filter(
     moves: _Moves, states: Floats, offset: int, steps: Steps, marks: Ints, new: Flags, emissions: Floats
 ) -> tuple[Floats, Floats]:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat, model_validator
 
-from modewatch.models.compiled import inlined, kernel
+from modewatch.models.compiled import exact, inlined
 from modewatch.models.records import Array, Flags, Floats, Ints, Record, require
 from modewatch.models.tracking.steps import Steps
 
@@ -110,7 +110,7 @@ def _fold(plan: _Plan, counts: Floats, opened: Floats, settled: Floats, out: Flo
             target[signal] = moved if counts[signal] < last and not np.isnan(moved) else source[signal]
 
 
-@kernel
+@exact
 def _average(
     plan: _Plan,
     states: Floats,

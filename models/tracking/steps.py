@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modewatch.models.compiled import inlined, kernel
+from modewatch.models.compiled import exact, inlined
 from modewatch.models.events import Events, Verdict
 from modewatch.models.layout import Layout
 from modewatch.models.records import Flags, Floats, Ints
@@ -55,7 +55,9 @@ class _Plan(NamedTuple):
     averaged: Flags
     counters: Ints
     fields: int
-    waiting: int
+    earliest: int
+    latest: int
+    """Two waiting marks are kept for each kind, since maintenance may be entered ahead of the readings."""
     done: int
     readings: int
     counts: int
@@ -68,11 +70,16 @@ def _enter_marks(plan: _Plan, state: Floats, time: float, marks: int) -> bool:
     """Queue the marks that are news, and say whether any was."""
     news = False
     for kind in range(plan.kinds):
-        waiting, done = state[plan.waiting + kind], state[plan.done + kind]
-        # A waiting mark that readings have shown to lie in the future gives way to a real one.
-        superseded = time == waiting or time < waiting <= state[plan.fields + _NOW]
-        if marks >> kind & 1 and not (superseded or time <= done <= time + plan.longest_gap):
-            state[plan.waiting + kind] = time
+        earliest, latest, done = (
+            state[plan.earliest + kind],
+            state[plan.latest + kind],
+            state[plan.done + kind],
+        )
+        if marks >> kind & 1 and not (time in (earliest, latest) or time <= done <= time + plan.longest_gap):
+            if not time < latest:
+                state[plan.latest + kind] = time
+            if not time > latest:
+                state[plan.earliest + kind] = time
             news = True
     return news
 
@@ -80,16 +87,18 @@ def _enter_marks(plan: _Plan, state: Floats, time: float, marks: int) -> bool:
 @inlined
 def _apply_marks(plan: _Plan, state: Floats, before: float, steps: Steps, row: int) -> float:
     """Let the marks from before this time take effect. Returns the time of the latest."""
-    latest = -np.inf
+    newest = -np.inf
     for kind in range(plan.kinds):
-        time = state[plan.waiting + kind]
-        if time < before:
-            state[plan.done + kind], state[plan.waiting + kind] = time, np.nan
+        earliest, latest = state[plan.earliest + kind], state[plan.latest + kind]
+        if earliest < before:
+            time, still_waiting = (latest, np.nan) if latest < before else (earliest, latest)
+            state[plan.done + kind] = time
+            state[plan.earliest + kind] = state[plan.latest + kind] = still_waiting
             steps.marks[row] |= 1 << kind
             if time < state[plan.fields + _LAST_READING]:
                 steps.late_marks[row] |= 1 << kind
-            latest = max(latest, time)
-    return latest
+            newest = max(newest, time)
+    return newest
 
 
 @inlined
@@ -157,7 +166,7 @@ def _record(plan: _Plan, state: Floats, steps: Steps, row: int) -> None:
         steps.readings[row, channel] = state[plan.readings + channel]
 
 
-@kernel
+@exact
 def _gather_events(
     plan: _Plan, states: Floats, events: Events, reads: Flags, verdict: Ints, steps: Steps
 ) -> None:
@@ -187,7 +196,7 @@ def _gather_events(
                 verdict[event] = _REPEATED
 
 
-@kernel
+@exact
 def _close_with_marks(plan: _Plan, states: Floats, steps: Steps) -> None:
     for row in range(len(states)):
         state = states[row]
@@ -210,7 +219,7 @@ class Stepper:
         sizes = [
             admission.FIELDS + columns,
             _FIELDS,
-            *[self.kinds] * 2,
+            *[self.kinds] * 3,
             *[self.channels] * 2,
             *[counters] * 2,
         ]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from modewatch.models.compiled import inlined, kernel
+from modewatch.models.compiled import exact, inlined
 from modewatch.models.records import Array, Flags, Floats, Ints, Record
 from modewatch.models.tracking.steps import Steps
 
@@ -63,7 +63,7 @@ def _surprise(state: Floats) -> float:
     return float(state[_SURPRISE] + (state[_SURPRISED] - state[_SURPRISE]) * 2 / (SURPRISE_STEPS + 1))
 
 
-@kernel
+@exact
 def watch(
     states: Floats,
     offset: int,
@@ -99,7 +99,7 @@ def confirmed_modes(states: Floats, offset: int) -> Ints:
     return np.nan_to_num(states[:, offset + _CONFIRMED], nan=-1).astype(np.int64)
 
 
-@kernel
+@exact
 def surprising(encoded: Floats, evidence: Floats, costs: Floats, allowance: float) -> Flags:
     out = np.empty(len(evidence), np.bool_)
     for row in range(len(evidence)):

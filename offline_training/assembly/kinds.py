@@ -8,7 +8,7 @@ from modewatch.models.layout import Layout
 from modewatch.models.model_file import Kind
 from modewatch.offline_training.assembly.wording import duration
 from modewatch.offline_training.forecasting.course import Aim
-from modewatch.offline_training.forecasting.lives import Histories, choose_clock, prevented_by
+from modewatch.offline_training.forecasting.lives import Histories, choose_clock, prevented_by, wears
 
 
 class Plan(NamedTuple):
@@ -38,9 +38,13 @@ def plan_forecasts(layout: Layout, histories: Histories, planned: Collection[int
     headline = aim(None, unplanned)
     aims: dict[int | None, Aim] = {None: headline}
     aims.update({kind: aim(layout.kinds[kind], (kind,)) for kind in seen if (kind,) != unplanned})
+    # Random mishaps, such as jams, must not wipe the running means of a part that goes on wearing.
+    own = [aims[kind] for kind in unplanned if kind in aims]
+    worn = {kind for one in own if wears(histories, one.ends, one.clock, step) for kind in one.clock}
+    renewing = {*headline.censors, *(worn.intersection(unplanned) or unplanned)}
     kinds, notes = [], []
     for kind, name in enumerate(layout.kinds):
-        kinds.append(Kind(name=name, planned=kind in planned, renews=kind in unplanned + headline.censors))
+        kinds.append(Kind(name=name, planned=kind in planned, renews=kind in renewing))
         if kind in headline.censors:
             notes.append(f"{name} renews the part, so forecasts say what will happen if it is left undone.")
         elif kind in planned:

@@ -21,6 +21,11 @@ from modewatch.offline_training.logs.reading import match_columns, match_kinds
 from modewatch.offline_training.sensors.screening import Screened, screen
 
 FEWEST_STEPS = 10
+_LARGEST = 1e150
+"""Its square is still a number."""
+_WILD = 20.0
+"""In widths of the range that holds 98% of a column."""
+_MOST_SURVEYED = 100_000
 
 
 class Prepared(NamedTuple):
@@ -46,7 +51,8 @@ def prepare(
     layout, clock = log.layout, timing.make_clock(log, step)
     events, first_readings = timing.admitted(log, clock)
     born = timing.births(log, clock, events, first_readings)
-    histories = Histories.of(events, first_readings, born)
+    outages = timing.find_outages(events, clock.step)
+    histories = Histories.of(events, first_readings, outages, born)
     plan = (
         Plan((), {}, [])
         if modes_only
@@ -58,8 +64,20 @@ def prepare(
             f"the log has {steps} steps of readings, and training needs {FEWEST_STEPS}. "
             "Give a longer log or a shorter --step."
         )
+    wild = _hide_wild_readings(stretches.readings)
+    for column, largest in zip(layout.columns, np.fmax.reduce(np.abs(stretches.readings)), strict=False):
+        if largest > _LARGEST:
+            raise InputError(
+                f"{column.name} holds numbers past {_LARGEST:g}. Rescale it, or add --ignore for it."
+            )
     screened = _screen(layout, clock, events, born, stretches, match_columns(layout, keep))
     notes = [*log.notes, *screened.notes, *plan.notes]
+    if len(outages) and plan.aims:
+        notes.append(f"{len(outages)} unusually long gaps do not count as time that a machine survived.")
+    if names := [column.name for column, count in zip(layout.columns, wild, strict=False) if count]:
+        notes.append(
+            f"A few readings of {', '.join(names)} lie far beyond all others and were not learned from."
+        )
     if refused := len(log.events.time) - len(events.time):
         notes.append(f"{refused} rows were left out: their times are from a wrong clock.")
     if (sampled := len(stretches.events.time)) < len(events.time):
@@ -85,6 +103,21 @@ def prepare(
         ignored=screened.ignored,
         notes=tuple(notes),
     )
+
+
+def _hide_wild_readings(readings: Floats) -> list[int]:
+    """Blank values such as 9999, which would claim a mode and flatten the rest. Counts them by channel."""
+    counts = []
+    for column in readings.T:
+        seen = column[:: 1 + len(column) // _MOST_SURVEYED]
+        seen = seen[~np.isnan(seen)]
+        low, lower, upper, high = np.quantile(seen, [0.01, 0.25, 0.75, 0.99]) if len(seen) else np.zeros(4)
+        # Where one value prevails, the rare others are the signal.
+        reach = _WILD * (high - low) if lower < upper else np.inf
+        wild = (column < low - reach) | (column > high + reach)
+        column[wild] = np.nan
+        counts.append(int(wild.sum()))
+    return counts
 
 
 def _screen(

@@ -1,22 +1,24 @@
 """What each mode looks like, how long it lasts and how close it is to maintenance."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import get_args
 
 import numpy as np
 
 from modewatch.models.forecast.forecaster import Forecaster
 from modewatch.models.model_file import Horizons, Model, Severity
-from modewatch.models.records import Floats, Ints
+from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.summary import ModeProfile, PassageCurve, SensorProfile
 from modewatch.offline_training.assembly.preparing import Prepared
 from modewatch.offline_training.assembly.wording import rounded
-from modewatch.offline_training.forecasting.course import Course
+from modewatch.offline_training.forecasting.course import Aim, Course
 from modewatch.offline_training.forecasting.examples import Examples
 from modewatch.offline_training.forecasting.scores import kaplan_meier
 from modewatch.offline_training.forecasting.validation.blending import passage_curve
 
 _WARNING_SHARE, _CRITICAL_SHARE = 0.15, 0.05
 """The default horizons, as shares of a typical life."""
+_EVENTS_TO_GRADE = 20
 _MOST_COMPARED = 5000
 _MOST_PROFILED = 200_000
 
@@ -61,22 +63,29 @@ def horizons(course: Course) -> Horizons:
     return Horizons(warning=warning, critical=critical)
 
 
-def severities(course: Course, horizons: Horizons) -> list[Severity]:
-    """A mode is bad when it makes maintenance within the warning horizon likely, or far likelier."""
-    passages = course.passages(course.rows, course.headline)
+def severities(course: Course, aims: Iterable[Aim], horizons: Horizons) -> list[Severity]:
+    """Each mode's worst grade for the headline, or for any of its kinds that has events enough."""
+    grades = _grades(course, course.headline, horizons.warning)
+    every = course.histories.occurrences(course.headline.ends).sum()
+    for aim in aims:
+        events = course.histories.occurrences(aim.ends).sum()
+        if set(aim.ends) < set(course.headline.ends) and events >= _EVENTS_TO_GRADE:
+            # A rarer kind has longer lives, and a horizon in proportion.
+            grades = np.maximum(grades, _grades(course, aim, horizons.warning * every / events))
+    return [get_args(Severity)[grade] for grade in grades]
 
-    def risk(rows: Ints | slice) -> float:
-        return 1 - float(kaplan_meier(*passages.take(rows), np.array([horizons.warning]))[0])
+
+def _grades(course: Course, aim: Aim, horizon: float) -> Ints:
+    """A mode is bad when it makes maintenance within the horizon likely, or far likelier than usual."""
+    passages = course.passages(course.rows, aim)
+
+    def risk(rows: Flags | slice) -> float:
+        return 1 - float(kaplan_meier(*passages.take(rows), np.array([horizon]))[0])
 
     usual = max(risk(slice(None)), 1e-12)
-    grades: list[Severity] = []
-    for mode in range(course.model.hmm.modes):
-        own = risk(np.flatnonzero(course.spells.modes == mode))
-        if own >= min(max(0.75, 1.5 * usual), 15 * usual):
-            grades.append("critical")
-        else:
-            grades.append("warning" if own >= min(max(0.4, 1.5 * usual), 4 * usual) else "ok")
-    return grades
+    warning, critical = min(max(0.3, 2 * usual), 4 * usual), min(max(0.75, 2 * usual), 15 * usual)
+    own = [risk(course.spells.modes == mode) for mode in range(course.model.hmm.modes)]
+    return np.digitize(own, [min(warning, 0.9), min(critical, 0.95)]) * (np.array(own) > 1.2 * usual)
 
 
 def passage_curves(model: Model, course: Course, examples: Examples) -> list[PassageCurve | None]:

@@ -32,8 +32,6 @@ class Stretches(NamedTuple):
     opened_by: Ints
     new: Flags
     closed_by: Ints
-    pace: float
-    """Steps on the clock for each step here: above 1 where long gaps were left out."""
     events: Events
     """The sample itself, each block of a history as a machine of its own."""
 
@@ -72,7 +70,6 @@ def make_stretches(
     first, marks = steps.first[starts], steps.marks[starts]
     final_marks = stepper.present(states).marks[steps.machine[starts]]
     machine = events.machine[row]
-    watched = np.sum(np.diff(steps.time)[~steps.first[1:]]) / clock.step + steps.first.sum()
     return Stretches(
         readings=readings,
         row=row[source],
@@ -83,7 +80,6 @@ def make_stretches(
         opened_by=np.where(steps.elapsed[starts] > _LONGEST_FILLED_GAP, marks * ~first, marks),
         new=first & (steps.time[starts] - born[machine[starts]] <= 2 * clock.step),
         closed_by=np.where(np.append(first[1:], True), final_marks, np.append(marks[1:], 0)),
-        pace=1.0 if layout.interval else max(1.0, float(watched) / len(readings)),
         events=sample,
     )
 

@@ -12,6 +12,8 @@ from modewatch.offline_training.sensors.counters import find_counters
 
 _MOST_ROWS = 300_000
 _BATCH = 65_536
+_SHORTEST_OUTAGE = 10
+"""In steps."""
 _YEAR = 365.25 * 86400
 
 
@@ -82,3 +84,18 @@ def births(log: Log, clock: Clock, events: Events, first_readings: Ints) -> Floa
     if log.layout.run_to_failure:
         return events.time[np.minimum(first_readings, len(events.time) - 1)]
     return np.full(len(first_readings), np.nan)
+
+
+def find_outages(events: Events, step: float) -> Ints:
+    """The rows followed by a silence of over half a life that is also rare, unlike nights and weekends.
+
+    Counted as life, one machine's long stop would lengthen every machine's forecast.
+    """
+    gaps = np.where(np.diff(events.machine) == 0, np.diff(events.time), 0.0)
+    lives = int(np.count_nonzero(events.marks)) + len(_first_rows(events))
+    rows = np.flatnonzero(gaps > step * max(_SHORTEST_OUTAGE, len(events.time) / lives / 2))
+    # A silence that ends in maintenance is the wait for it.
+    rows = rows[~np.isnan(events.values[rows + 1]).all(axis=1)]
+    routine = np.sort(gaps[rows])[: -max(1, lives // 4)]
+    outages: Ints = rows[gaps[rows] > 2 * routine.max(initial=0.0)]
+    return outages

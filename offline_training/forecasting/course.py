@@ -16,13 +16,14 @@ from modewatch.models.model_file import Model
 from modewatch.models.records import Floats, Ints
 from modewatch.offline_training.forecasting.chain_fit import fit_exits
 from modewatch.offline_training.forecasting.lives import Histories
-from modewatch.offline_training.forecasting.passages import Passages, find_passages
+from modewatch.offline_training.forecasting.passages import Passages, Ticks, find_passages, history_ends
 from modewatch.offline_training.forecasting.spells import Spells
 from modewatch.offline_training.forecasting.validation.folds import Fold, make_folds
 
 Choice: TypeAlias = Literal["auto", Method]
 _TABLE_LENGTH = 16
 """The tables reach this many times the longest history, where even a slow tail has died away."""
+_SKIPPED = 5000
 _TICKS_PER_INTERVAL = 50
 _INTERVALS_REMEMBERED = 100.0
 
@@ -57,12 +58,11 @@ class Course:
     """The row of `events` for each step of the spells."""
     readings: Floats
     occupancy: Floats
-    pace: float
     choice: Choice
     seed: int
 
     def passages(self, rows: Ints, aim: Aim) -> Passages:
-        return find_passages(self.layout, self.events, rows, aim.ends, aim.censors)
+        return find_passages(self.layout, self.events, rows, aim.ends, aim.censors, self.histories.outages)
 
     @cached_property
     def life(self) -> float:
@@ -90,6 +90,30 @@ class Course:
             return self.model.clock.step
         # A power of two keeps whole-numbered intervals on the grid.
         return float(2 ** np.floor(np.log2(self.typical_passage / _TICKS_PER_INTERVAL)))
+
+    @cached_property
+    def pace(self) -> float:
+        """Steps on the clock for each step of the spells: above 1 where they skip routine gaps."""
+        gaps = np.diff(self.events.time[self.rows])
+        stops = history_ends(self.events)
+        stops[self.histories.outages] = True
+        # Neighbouring steps of one history, with no outage between them and no rows that sampling skipped.
+        joined = (np.diff(np.append(0, np.cumsum(stops))[self.rows]) == 0) & (np.diff(self.rows) < _SKIPPED)
+        return (
+            1.0
+            if self.layout.interval or not joined.any()
+            else max(1.0, float(gaps[joined].mean()) / self.tick)
+        )
+
+    @cached_property
+    def ticks(self) -> Ticks:
+        if self.layout.interval:
+            return Ticks(self.tick, between_readings=False)
+        remaining, observed = self.passages(self.rows[self.spells.offsets[1:] - 1], self.headline)
+        last = remaining[observed] / self.tick
+        return Ticks(
+            self.tick, between_readings=bool(2 * np.sum(abs(last - np.round(last)) > 0.1) > len(last))
+        )
 
     @cached_property
     def grid(self) -> Floats:

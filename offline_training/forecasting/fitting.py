@@ -48,17 +48,21 @@ def fit_forecasts(course: Course, aims: Mapping[int | None, Aim], progress: Call
 
     phases = Phases(chain, cache(lambda: in_parallel(refit, course.folds))) if chain else None
     targets: dict[int | None, Target] = {}
-    fits: list[Fitted] = []
-    for key, aim in aims.items():
-        progress(f"Trying forecasters for {aim.title} on {course.folding}")
-        fit = headline if key is None else TargetFit(course, aim, examples, signals)
-        targets[key], fitted = fit.fit(phases)
-        fits.append(fitted)
+    fits: dict[int | None, Fitted] = {}
+    # The headline comes last: it bounds its kinds' risks, so it must use the sensors if any of them does.
+    for key in sorted(aims, key=lambda key: key is None):
+        progress(f"Trying forecasters for {aims[key].title} on {course.folding}")
+        if key is None:
+            helped = any(fits[kind].sensors_help for kind in course.headline.ends if kind in fits)
+            targets[key], fits[key] = headline.fit(phases, helped or None)
+        else:
+            targets[key], fits[key] = TargetFit(course, aims[key], examples, signals).fit(phases)
     blends = [blend for target in targets.values() for blend in (target.whole, target.partial)]
     averaging = any(blend.trend and blend.trend.sees_means(len(model.kinds)) for blend in blends)
     forecasts = Forecasts(
         tick=course.tick,
         end=float(course.grid[-1]),
+        between_readings=course.ticks.between_readings,
         pace=course.pace,
         signals=signals if averaging else None,
         phases=chain if any("phases" in blend.shares for blend in blends) else None,
@@ -68,10 +72,10 @@ def fit_forecasts(course: Course, aims: Mapping[int | None, Aim], progress: Call
     notes = [
         f"The sensors add nothing to the times since maintenance in forecasting {aim.title}, "
         "so that forecast uses those times alone."
-        for aim, fitted in zip(aims.values(), fits, strict=True)
-        if not fitted.sensors_help
+        for key, aim in aims.items()
+        if not fits[key].sensors_help
     ]
-    return Fit(forecasts, tuple(fitted.validation for fitted in fits), notes, examples)
+    return Fit(forecasts, tuple(fits[key].validation for key in aims), notes, examples)
 
 
 def _choose_signals(

@@ -9,7 +9,7 @@ from scipy.optimize import minimize_scalar
 from modewatch.models.events import Events
 from modewatch.models.forecast.age import AgeLaw
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.offline_training.forecasting.passages import bits, history_ends
+from modewatch.offline_training.forecasting.passages import Ticks, bits, history_ends
 from modewatch.offline_training.forecasting.validation.folds import Fold
 
 _EVIDENCE = 3.0
@@ -36,7 +36,10 @@ class Lives(NamedTuple):
         cut = fold.cut[self.machine]
         kept = self.start <= cut
         cut_short = self._replace(stop=np.minimum(self.stop, cut), ended=self.ended & (self.stop <= cut))
-        return Lives._make(field[kept] for field in cut_short)
+        return cut_short.take(kept)
+
+    def take(self, rows: Flags) -> "Lives":
+        return Lives._make(field[rows] for field in self)
 
 
 class Histories(NamedTuple):
@@ -47,26 +50,31 @@ class Histories(NamedTuple):
     marks: Ints
     watched: Flags
     """True from the machine's first reading on. Earlier marks only date the life that the readings join."""
+    goes_on: Flags
+    """False where the history ends or an outage begins."""
+    outages: Ints
+    """The log's rows after which a machine went unheard for an unusually long time."""
     born: Floats
     """For each machine, when it was new; NaN if unknown."""
 
     @staticmethod
-    def of(events: Events, first_readings: Ints, born: Floats) -> "Histories":
+    def of(events: Events, first_readings: Ints, outages: Ints, born: Floats) -> "Histories":
         """`first_readings` holds each machine's first row with a reading, or a row past the end."""
-        bounds = history_ends(events) | (events.marks != 0)
-        bounds[first_readings[first_readings < len(bounds)]] = True
+        stops = history_ends(events)
+        stops[outages] = True
+        bounds = stops | (events.marks != 0)
+        bounds[outages + 1] = bounds[first_readings[first_readings < len(bounds)]] = True
         rows = np.flatnonzero(bounds)
         machine = events.machine[rows]
-        return Histories(
-            machine, events.time[rows], events.marks[rows], rows >= first_readings[machine], born
-        )
+        watched = rows >= first_readings[machine]
+        return Histories(machine, events.time[rows], events.marks[rows], watched, ~stops[rows], outages, born)
 
     def lives(self, ends: Sequence[int], clock: Sequence[int]) -> Lives:
         index = np.arange(len(self.time))
         latest = np.maximum.accumulate(np.where(self.marks & bits(clock), index, -1))
         dated = (latest >= 0) & (self.machine[latest] == self.machine)
         age = self.time - np.where(dated, self.time[latest], self.born[self.machine])
-        rows = np.flatnonzero(self.watched[:-1] & (self.machine[1:] == self.machine[:-1]))
+        rows = np.flatnonzero(self.watched & self.goes_on)
         ended = self.marks[rows + 1] & bits(ends) != 0
         return Lives(self.machine[rows], self.time[rows], self.time[rows + 1], age[rows], ended)
 
@@ -100,6 +108,13 @@ def choose_clock(histories: Histories, ends: Sequence[int], kinds: int, tick: fl
     return tuple(sorted(clock))
 
 
+def wears(histories: Histories, ends: Sequence[int], clock: Sequence[int], tick: float) -> bool:
+    """Whether the target's maintenance grows likelier with age, instead of striking at random."""
+    lives = histories.lives(ends, clock)
+    ageless = lives._replace(age=np.full(len(lives.age), np.nan))
+    return _wear_likelihood(lives, tick) - _wear_likelihood(ageless, tick) >= _EVIDENCE
+
+
 def prevented_by(
     histories: Histories, ends: Sequence[int], clock: Sequence[int], planned: Sequence[int]
 ) -> tuple[int, ...]:
@@ -131,13 +146,12 @@ def _wear_likelihood(lives: Lives, tick: float) -> float:
     return total - float(minimize_scalar(loss, bounds=(1.0, 12.0), method="bounded").fun)
 
 
-def fit_age_law(lives: Lives, clock: Sequence[int], tick: float) -> AgeLaw:
+def fit_age_law(lives: Lives, clock: Sequence[int], ticks: Ticks) -> AgeLaw:
     """Kaplan-Meier with late entry. Hazards are pooled between events, so that no age is ruled out."""
-    length = np.round((lives.stop - lives.start) / tick)
-    flat = (lives.ended.sum() + _PRIOR_EVENTS) / (length.sum() + 1)
+    flat = (lives.ended.sum() + _PRIOR_EVENTS) / (np.sum(lives.stop - lives.start) / ticks.size + 1)
     known = lives.age >= 0
-    entry, ended = np.round(lives.age[known] / tick), lives.ended[known]
-    leave = entry + length[known]
+    entry, ended = ticks.within(lives.age[known]), lives.ended[known]
+    leave = ticks.within((lives.age + lives.stop - lives.start)[known])
     if not ended.any():
         return AgeLaw(clock=tuple(clock), ages=np.arange(2.0), hazards=np.full(2, flat))
     edges = _edges(leave[ended])

@@ -24,6 +24,25 @@ class Passages(NamedTuple):
         return Passages(np.minimum(self.remaining, limit), self.observed & (self.remaining <= limit))
 
 
+class Ticks(NamedTuple):
+    """How lengths of time become whole ticks."""
+
+    size: float
+    between_readings: bool
+    """True when maintenance comes at any time, and false when it keeps the readings' rhythm."""
+
+    def within(self, lengths: Floats) -> Floats:
+        return np.floor(lengths / self.size + self._rounding)
+
+    def end_of(self, lengths: Floats) -> Floats:
+        """The longest lengths that have as many ticks as these."""
+        return (self.within(lengths) + 1 - self._rounding - 1e-6) * self.size
+
+    @property
+    def _rounding(self) -> float:
+        return 1e-9 if self.between_readings else 0.5
+
+
 def bits(kinds: Sequence[int]) -> int:
     return sum(1 << kind for kind in set(kinds))
 
@@ -34,12 +53,17 @@ def history_ends(events: Events) -> Flags:
 
 
 def find_passages(
-    layout: Layout, events: Events, rows: Ints, ends: Sequence[int], censors: Sequence[int] = ()
+    layout: Layout,
+    events: Events,
+    rows: Ints,
+    ends: Sequence[int],
+    censors: Sequence[int] = (),
+    outages: Ints | None = None,
 ) -> Passages:
     """From these rows of a sorted log to the next mark of a kind in `ends`, which may be on the row itself.
 
-    A mark of a kind in `censors`, or the end of the history, censors the passage. In a log of intervals,
-    the passage is the next row's interval.
+    A mark of a kind in `censors`, a row in `outages` or the end of the history censors the passage. In a log
+    of intervals, the passage is the next row's interval.
     """
     last = history_ends(events)
     if layout.interval is not None:
@@ -47,6 +71,8 @@ def find_passages(
         following = events.values[np.minimum(rows + 1, len(last) - 1), column]
         observed = ~last[rows] & (following >= 0)
         return Passages(np.where(observed, following, 0.0), observed)
+    if outages is not None:
+        last[outages] = True
     stops = np.flatnonzero(last | (events.marks & bits([*ends, *censors]) != 0))
     stop = stops[np.searchsorted(stops, rows)]
     return Passages(events.time[stop] - events.time[rows], events.marks[stop] & bits(ends) != 0)

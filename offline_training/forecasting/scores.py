@@ -3,7 +3,7 @@
 import numpy as np
 
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.offline_training.forecasting.passages import Passages
+from modewatch.offline_training.forecasting.passages import Passages, Ticks
 
 LEAST_LIKELIHOOD = 1e-7
 """Keeps one outcome that a forecaster ruled out from outweighing all the others."""
@@ -18,11 +18,11 @@ def kaplan_meier(durations: Floats, observed: Flags, times: Floats) -> Floats:
     return result
 
 
-def outcomes(passages: Passages, grid: Floats, tick: float) -> Ints:
+def outcomes(passages: Passages, grid: Floats, ticks: Ticks) -> Ints:
     """Each passage's row of `outcome_likelihoods`: the cell it ended in, or the point it outlasted."""
-    ticks = np.minimum(np.round(passages.remaining / tick), grid[-1])
-    outlasted = np.searchsorted(grid, ticks, side="right") - 1
-    outcome: Ints = np.where(passages.observed, np.searchsorted(grid, ticks), len(grid) + outlasted)
+    count = np.minimum(ticks.within(passages.remaining), grid[-1])
+    outlasted = np.searchsorted(grid, count, side="right") - 1
+    outcome: Ints = np.where(passages.observed, np.searchsorted(grid, count), len(grid) + outlasted)
     return outcome
 
 

@@ -66,8 +66,10 @@ class TargetFit:
         self._follow_up = np.full(len(examples.row), np.inf)
         if outlasting:
             draws = 1 - np.random.default_rng(course.seed).random(len(examples.row))
-            self._follow_up = max(_NEAR * course.typical_passage, 2 * course.tick) / draws
-        self._scarce = bool(outlasting) or self._events < _SCARCE_EVENTS
+            self._follow_up = course.ticks.end_of(
+                max(_NEAR * course.typical_passage, 2 * course.tick) / draws
+            )
+        self._scarce = self._events < _SCARCE_EVENTS * (5 if outlasting else 1)
         self._trials = [(rows, self._trial(rows)) for rows in self._situations()]
         self._elections = [self._election(rows, trial) for rows, trial in self._trials]
 
@@ -77,9 +79,9 @@ class TargetFit:
         committee = self._elections[0].elect(designs(self._scarce, thorough=False)[:1])
         return float(np.log(self._trials[0][1].likelihood(committee.held_out)).mean())
 
-    def fit(self, phases: Phases | None) -> tuple[Target, Fitted]:
+    def fit(self, phases: Phases | None, sensors_help: bool | None = None) -> tuple[Target, Fitted]:
         """The second result is about whole lives, or about all where those are scarce."""
-        main = other = self._fit_situation(0, phases, None)
+        main = other = self._fit_situation(0, phases, sensors_help)
         if len(self._trials) > 1:
             other = self._fit_situation(1, phases, main.sensors_help)
         whole_log = everything(len(self._course.histories.born))
@@ -115,7 +117,7 @@ class TargetFit:
             self._passages.take(rows).within(self._follow_up[rows]),
             course.folds,
             course.grid,
-            course.tick,
+            course.ticks,
             self._bank_table,
             self._by_interval,
         )
@@ -129,7 +131,7 @@ class TargetFit:
         return Election(trial, prepare, course.life, self._events, course.seed)
 
     def _fit_situation(self, index: int, phases: Phases | None, sensors_help: bool | None) -> Fitted:
-        """`sensors_help` is None until a first situation has shown whether they do."""
+        """`sensors_help` is None where that is still to be found out."""
         (rows, trial), election, choice = self._trials[index], self._elections[index], self._course.choice
         contest, by_times = Contest(trial), Contest(trial)
         by_age = self._try_age(rows, trial)
@@ -183,7 +185,11 @@ class TargetFit:
         )
 
     def _age_law(self, fold: Fold) -> AgeLaw:
-        return fit_age_law(self._lives.known_to(fold), self._aim.clock, self._course.tick)
+        lives = self._lives
+        if self._by_interval:
+            # An interval need not be in the clock's unit, so each is known whole or not at all.
+            return fit_age_law(lives.take(lives.start < fold.cut[lives.machine]), (), self._course.ticks)
+        return fit_age_law(lives.known_to(fold), self._aim.clock, self._course.ticks)
 
     def _try_age(self, rows: Ints, trial: Trial) -> HeldOut:
         outlook, tick = self._examples.outlook, self._course.tick

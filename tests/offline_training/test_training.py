@@ -8,31 +8,7 @@ import pytest
 
 from modewatch.models.errors import InputError
 from modewatch.offline_training import api
-
-
-def fleet(machines=30, life=60, *, seed=0, lives=1, telling=True, every=1):
-    """Machines whose pressure rises to a limit at a rate of their own, each life ending in a repair."""
-    random, frames = np.random.default_rng(seed), []
-    for machine in range(machines):
-        lengths = np.maximum(3, (life * random.lognormal(0, 0.3, lives)).astype(int))
-        wear = np.concatenate([np.arange(1, length + 1) / length for length in lengths])
-        frame = {
-            "machine": f"m{machine}",
-            "time": np.arange(1, len(wear) + 1) * every,
-            "pressure": telling * 6 * wear**2 + random.normal(0, 0.3, len(wear)),
-            "flow": random.normal(5, 1, len(wear)),
-            "maintenance": np.where(wear == 1, "repair", ""),
-            "left": np.concatenate([np.arange(length)[::-1] for length in lengths]) * every,
-        }
-        frames.append(pd.DataFrame(frame))
-    return pd.concat(frames, ignore_index=True)
-
-
-def errors(model, frame, **options):
-    found = api.predict(model, frame, **options)
-    left = frame["left"].to_numpy()
-    covered = (found["remaining_p05"].to_numpy() <= left) & (left <= found["remaining_p95"].to_numpy())
-    return np.sqrt(np.mean((found["remaining_mean"].to_numpy() - left) ** 2)), covered.mean()
+from tests.offline_training.fleets import errors, fleet
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from modewatch.models.compiled import inlined, kernel
+from modewatch.models.compiled import exact, inlined
 from modewatch.models.forecast.trend import (
     LOCATION,
     OUTPUTS,
@@ -117,7 +117,7 @@ def _adam(weights: Singles, gradient: Singles, moments: Singles, decay: float, r
         flat[index] -= np.float32(rate) * moments[0, index] / (np.sqrt(moments[1, index]) + np.float32(1e-4))
 
 
-@kernel
+@exact
 def _descend(
     inputs: Singles,
     picks: Ints,

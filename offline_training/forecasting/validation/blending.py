@@ -83,7 +83,7 @@ class Contest:
             folds=folds,
             scores={name: -float(np.log(values).mean()) for name, values in scored},
             calibration=_calibration(trial, survival),
-            passage=passage_curve(trial.passages.take(trial.tested), trial.grid * trial.tick, survival),
+            passage=passage_curve(trial.passages.take(trial.tested), trial.grid * trial.ticks.size, survival),
         )
 
 

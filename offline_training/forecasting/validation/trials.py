@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.records import Floats, Ints
-from modewatch.offline_training.forecasting.passages import Passages
+from modewatch.offline_training.forecasting.passages import Passages, Ticks
 from modewatch.offline_training.forecasting.scores import likelihood, outcome_likelihoods, outcomes
 from modewatch.offline_training.forecasting.validation.folds import Fold
 
@@ -31,7 +31,7 @@ class Trial:
     passages: Passages
     folds: list[Fold]
     grid: Floats
-    tick: float
+    ticks: Ticks
     bank_table: Floats
     by_interval: bool
 
@@ -47,7 +47,7 @@ class Trial:
 
     @cached_property
     def outcome(self) -> Ints:
-        return outcomes(self.passages, self.grid, self.tick)
+        return outcomes(self.passages, self.grid, self.ticks)
 
     @property
     def observed_share(self) -> float:
@@ -61,7 +61,7 @@ class Trial:
     def clusters(self) -> Ints:
         """For the tested rows: equal for those that wait for the same event, whose errors move together."""
         rows = self.tested
-        end = np.round((self.time[rows] + self.passages.remaining[rows]) / self.tick)
+        end = np.round((self.time[rows] + self.passages.remaining[rows]) / self.ticks.size)
         clusters: Ints = np.unique(np.column_stack([self.machine[rows], end]), axis=0, return_inverse=True)[1]
         return clusters.ravel()
 
@@ -73,7 +73,7 @@ class Trial:
             # An interval need not be in the clock's unit, so only the one that crosses the cut is unknown.
             rows = rows[self.time[rows] < fold.cut[self.machine[rows]]]
             known = self.passages.take(rows)
-        return rows, outcomes(known, self.grid, self.tick)
+        return rows, outcomes(known, self.grid, self.ticks)
 
     def likelihood(self, held_out: HeldOut) -> Floats:
         """Of each tested row's outcome."""

@@ -36,6 +36,7 @@ def gathered(*rows, **clock):
         ((1, 9.0, 9.0), LATE),
         ((1e9, 9.0, 9.0), JUMP),
         (mark(1e9), JUMP),
+        (mark(-1e9), JUMP),
         (mark(0), REPEATED),
         ((3, NAN, NAN), EMPTY),
     ],
@@ -80,6 +81,17 @@ def test_a_clock_that_stays_wrong_for_a_while_does_not_silence_the_machine(wrong
     verdicts, outlook = after(mark(0), *((time, 0.0, 0.0) for time in times))
     assert verdicts[-2:] == [OK, OK]
     assert (outlook.time[0], outlook.ages[0, 0]) == (13, 13)
+
+
+def test_a_lone_first_reading_from_a_wrong_clock_costs_no_later_one():
+    for wrong in (-4e9, 4e9):
+        assert after((wrong, 0.0, 0.0), (1, 0.0, 0.0), (2, 0.0, 0.0))[0] == [OK] * 3
+
+
+def test_maintenance_entered_ahead_of_the_readings_takes_effect_at_its_own_time():
+    ahead = [(39, 0.0, 0.0), mark(40), mark(80), (50, 0.0, 0.0)]
+    assert after(*ahead)[1].ages[0, 0] == 10
+    assert after(*ahead, (85, 0.0, 0.0))[1].ages[0, 0] == 5
 
 
 def test_a_history_sent_again_is_late_however_long_it_is():
