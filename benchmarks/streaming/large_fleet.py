@@ -15,7 +15,7 @@ MACHINES, EVENTS_EACH = 100_000, 3
 def memory(served):
     for path in ("/metrics", "/api/machines"):
         assert served.get(path)[0] == 200
-    return [f"{megabytes(served.process, field):.0f} MB" for field in ("VmRSS", "VmHWM")]
+    return [f"{megabytes(served.process, field):.0f} MB" for field in ("VmRSS", "RssFile", "VmHWM")]
 
 
 def main():
@@ -36,7 +36,16 @@ def main():
             assert int(restored) == MACHINES
             rows.append(["restarted", *memory(served), f"{seconds} s", f"{took:.1f} s", f"{used:.1f} s"])
     print_table(
-        [f"{MACHINES:,} machines", "memory", "peak", "restore", "start to ready", "its CPU time"], rows
+        [
+            f"{MACHINES:,} machines",
+            "resident",
+            "of which libraries",
+            "peak",
+            "restore",
+            "start to ready",
+            "its CPU time",
+        ],
+        rows,
     )
 
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from benchmarks.streaming.workload import PARTITIONS, cpu_seconds, fleet, print_table, send
 from modewatch.models.model_file import load_model
 from modewatch.service.client.consumer import Reader
-from modewatch.service.client.partitioners import HASHES
 from modewatch.service.fleet.engine import Engine
 from modewatch.service.fleet.estimator import Estimator
 from modewatch.service.messages.outputs import OutputWriter
@@ -67,7 +66,7 @@ def quix_rate(source, model, events, python, *options):
 def own_seconds(source, model, every_event):
     """CPU time of all but the client, on the same messages with no broker."""
     estimator = Estimator(load_model(model))
-    engine = Engine(estimator, Router(estimator.model.layout, PARTITIONS, HASHES["murmur2"]), every_event)
+    engine = Engine(estimator, Router(estimator.model.layout, PARTITIONS), every_event)
     writer, backlog = OutputWriter(estimator), Backlog(engine)
     ends = {place.partition: end for place, end in source.offsets("events").items()}
     with closing(Reader(KafkaSettings(bootstrap_servers=source.broker.address))) as reader:

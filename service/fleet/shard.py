@@ -79,6 +79,8 @@ def _grown(array: Table, needed: int) -> Table:
     # Mapped pages cost nothing until they are written, and go back to the system when outgrown. On the heap
     # the outgrown arrays would stay behind as holes, as large in all as the fleet.
     shape = (2 * needed, *array.shape[1:])
-    grown = np.ndarray(shape, array.dtype, mmap.mmap(-1, math.prod(shape) * array.itemsize))
+    grown = np.ndarray(
+        shape, array.dtype, mmap.mmap(-1, math.prod(shape) * array.itemsize, access=mmap.ACCESS_COPY)
+    )
     grown[: len(array)] = array
     return grown

@@ -19,7 +19,6 @@ from contextlib import ExitStack, suppress
 
 from modewatch.service.client.connection import Interrupted
 from modewatch.service.client.consumer import Rebalanced
-from modewatch.service.client.partitioners import HASHES
 from modewatch.service.fleet.engine import Engine, Result
 from modewatch.service.messages.envelopes import Messages, Parcel, keys_of
 from modewatch.service.messages.outputs import OutputWriter, rejected
@@ -80,9 +79,7 @@ class Stream:
             or engine.estimator is not loaded.estimator
             or engine.router.partitions != session.partitions
         ):
-            router = Router(
-                loaded.estimator.model.layout, session.partitions, HASHES[self._settings.partitioner]
-            )
+            router = Router(loaded.estimator.model.layout, session.partitions, self._settings.partitioner)
             engine = self._engine = Engine(loaded.estimator, router, self._settings.every_event)
             self._holdings = {}
 

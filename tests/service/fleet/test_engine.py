@@ -150,7 +150,7 @@ def test_a_late_reading_is_rejected_but_a_late_mark_counts(model):
 
 def test_a_clock_that_jumps_to_2099_does_not_silence_the_machine(model):
     bench = Bench(model)
-    assert bench.send(at(0), at(1) | {"time": "2099-01-01T00:00:00Z"}, at(2)) == ["clock_jump"]
+    assert bench.send(at(-1), at(0), at(1) | {"time": "2099-01-01T00:00:00Z"}, at(2)) == ["clock_jump"]
     assert bench.shown("last_reading") == {"a": START + 2 * STEP}
 
 
