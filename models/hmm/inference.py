@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modewatch.models.compiled import inlined, kernel, lean
+from modewatch.models.compiled import exact, inlined, lean
 from modewatch.models.hmm.vectorising import (
     WIDTH,
     Vector,
@@ -155,7 +155,7 @@ def _checked(
     return starts, transition, log_likelihoods, np.arange(steps), offsets
 
 
-@kernel
+@exact
 def _scaled(log_likelihoods: Floats) -> tuple[Floats, Floats]:
     """Likelihoods over each row's largest, flat and with room to read past the end, and the log of that."""
     count, states = log_likelihoods.shape
@@ -254,7 +254,7 @@ def _backward(
                     store(pairs, cell, multiply_add(repeat(revision[state]), belief, load(pairs, cell)))
 
 
-@kernel
+@exact
 def _viterbi(
     log_starts: Floats, log_transition: Floats, log_likelihoods: Floats, offsets: Ints
 ) -> tuple[Ints, Floats]:

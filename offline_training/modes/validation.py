@@ -161,7 +161,7 @@ def by_restarting(
 ) -> list[Trial]:
     """The paper's protocol: fit every random start on every fold, and keep the one that generalises best.
 
-    The `grown` trials compete too, so that taking more trouble never finds less.
+    The `grown` trials compete too, as random starts often lock up where modes overlap.
     """
 
     def attempt(start: Draft) -> Trial:
@@ -201,7 +201,7 @@ def choose(folds: Folds, tried: list[Trial]) -> tuple[Trial, tuple[SelectionPoin
 
 def _curve(readings: Floats, tried: list[Trial]) -> tuple[SelectionPoint, ...]:
     best = max(tried, key=lambda trial: trial.held_out.sum()).held_out
-    rows, groups = readings.sum(), max(np.count_nonzero(readings), 2)
+    rows, groups = readings.sum(), max(int(np.count_nonzero(readings)), 2)
 
     def point(trial: Trial) -> SelectionPoint:
         shortfall = best - trial.held_out
@@ -215,5 +215,5 @@ def _curve(readings: Floats, tried: list[Trial]) -> tuple[SelectionPoint, ...]:
 
 
 def _near_best(curve: tuple[SelectionPoint, ...]) -> int:
-    best = np.max([point.score for point in curve])
-    return [point.score >= best - max(point.standard_error, _LEAST_GAIN) for point in curve].index(True)
+    scores, errors = np.array([(point.score, point.standard_error) for point in curve]).T
+    return int(np.argmax(scores >= scores.max() - np.maximum(errors, _LEAST_GAIN)))

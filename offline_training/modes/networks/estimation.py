@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from modewatch.models.compiled import kernel
+from modewatch.models.compiled import exact, kernel
 from modewatch.models.hmm.likelihood.blocks import locate
 from modewatch.models.hmm.likelihood.packing import (
     END,
@@ -36,7 +36,7 @@ def empty_tallies(packed: Packed) -> Floats:
     return np.zeros((*sizes.shape, sizes.max()))
 
 
-@kernel
+@exact
 def tally(packed: Packed, first_mode: int, columns: Floats, weights: Floats, tallies: Floats) -> None:
     """Add rows, given as columns (D + 1, M), to the tallies. `weights` is (_, M), from `first_mode` on."""
     count = len(packed.levels)
@@ -84,7 +84,7 @@ def tally(packed: Packed, first_mode: int, columns: Floats, weights: Floats, tal
                         tallies[mode, child, a * side + b] += pooled[mode - first_mode, high, low]
 
 
-@kernel
+@exact
 def _families(packed: Packed) -> tuple[Ints, Ints]:
     """Each regression's columns (the ones, its parents, itself), and the pairs that unswitched ones need."""
     modes, count = packed.widths.shape
@@ -110,12 +110,11 @@ def _add_moments(
     for high in range(len(columns)):
         if not wanted[high, high]:
             continue
-        one, square = columns[high, first:], 0.0
+        # Storing and summing in one loop would make its rounding depend on where the arrays lie.
+        one = columns[high, first:]
         for i in range(len(weight)):
             scratch[i] = weight[i] * one[i]
-            square += scratch[i] * one[i]
-        into[high, high] += square
-        for low in range(high):
+        for low in range(high + 1):
             if wanted[high, low]:
                 other, total = columns[low, first:], 0.0
                 for i in range(len(weight)):
@@ -123,7 +122,7 @@ def _add_moments(
                 into[high, low] += total
 
 
-@kernel
+@exact
 def regress(moments: Floats, floor: float, out: Floats) -> float:
     """Fit one regression for each of C lower triangles of moments (C, side, side), into out (C, side + 1).
 
@@ -148,7 +147,7 @@ def regress(moments: Floats, floor: float, out: Floats) -> float:
     return total
 
 
-@kernel
+@exact
 def _solve(moments: Floats, work: Floats, coefficients: Floats) -> None:
     """Least squares by Cholesky's method. A parent that the others determine gets no weight."""
     last = len(coefficients)
@@ -170,7 +169,7 @@ def _solve(moments: Floats, work: Floats, coefficients: Floats) -> None:
         coefficients[a] = entry / work[a, a]
 
 
-@kernel
+@exact
 def _squared_error(moments: Floats, coefficients: Floats) -> float:
     last = len(coefficients)
     total = moments[last, last]
@@ -181,7 +180,7 @@ def _squared_error(moments: Floats, coefficients: Floats) -> float:
     return float(max(total, 0.0))
 
 
-@kernel
+@exact
 def estimate(packed: Packed, cells: Ints, tallies: Floats, floor: Floats) -> Floats:
     """The numbers that the tallies call for. Each row of a table gets one extra count, spread evenly."""
     numbers = np.zeros(packed.numbers.shape)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from modewatch.models.compiled import kernel
+from modewatch.models.compiled import exact
 from modewatch.models.hmm import graphs
 from modewatch.models.records import Floats, Ints
 from modewatch.offline_training.modes.networks.estimation import ROWS_PER_COEFFICIENT, regress
@@ -84,7 +84,7 @@ class Scores:
         return self._moments[switches]
 
 
-@kernel
+@exact
 def _cells(levels: Ints, codes: Codes, members: Ints, without: int) -> tuple[NDArray[np.uint32], int]:
     cells, size = np.zeros(codes.shape[1], np.uint32), 1
     for member in members:
@@ -96,7 +96,7 @@ def _cells(levels: Ints, codes: Codes, members: Ints, without: int) -> tuple[NDA
     return cells, size
 
 
-@kernel
+@exact
 def _grouped_moments(readings: Floats, weights: Floats, cells: NDArray[np.uint32], size: int) -> Floats:
     side = readings.shape[1]
     moments = np.zeros((size, side, side))
@@ -108,7 +108,7 @@ def _grouped_moments(readings: Floats, weights: Floats, cells: NDArray[np.uint32
     return moments
 
 
-@kernel
+@exact
 def _table_scores(
     levels: Ints, codes: Codes, weights: Floats, child: int, parents: Ints, penalty: float
 ) -> Floats:
@@ -139,7 +139,7 @@ def _table_scores(
     return scores
 
 
-@kernel
+@exact
 def _regression_scores(
     moments: Floats, child: int, parents: Ints, toggles: Ints, floor: float, penalty: float, share: float
 ) -> Floats:
