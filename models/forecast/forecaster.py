@@ -215,7 +215,10 @@ class _Reader:
         quantiles, products = table.read_off(
             self._grid, survival, np.array(table.QUANTILES), self._functionals
         )
-        quantiles = np.ceil(quantiles) if self._whole else quantiles
+        if self._whole:
+            # Spreading each tick's mass around it keeps a 90% interval from covering more than that. What is
+            # surely due now stays at 0.
+            quantiles = np.where(quantiles > 0, quantiles + 0.5, 0.0)
         p05, p50, p95 = (np.where(quantiles <= self._reach, quantiles, np.nan) * self._tick).T
         mean = table.identified_mean(products[:, 0], products[:, 1]) * self._tick
         surviving, capped = np.hsplit(products[:, 2:], 2)

@@ -91,7 +91,7 @@ def mix(weights: Floats, table: Floats, share: float, survival: Floats) -> None:
 
 @inlined
 def _quantile(grid: Floats, survival: Floats, level: float) -> float:
-    """The first time t with P(T <= t) >= level; infinite if that is past the grid."""
+    """Where the curve, drawn from 1 at a tick before the grid, falls to 1 - level; infinite if it never does."""
     left = 1 - level + 1e-12
     low, high = -1, len(grid)
     while high - low > 1:
@@ -103,7 +103,7 @@ def _quantile(grid: Floats, survival: Floats, level: float) -> float:
     if high == len(grid):
         return np.inf
     if low < 0:
-        return 0.0
+        return float(level / (1 - survival[0]) - 1)
     share = (survival[low] - left) / (survival[low] - survival[high])
     return float(grid[low] + share * (grid[high] - grid[low]))
 

@@ -18,7 +18,7 @@ from modewatch.offline_training.forecasting.course import Aim, Course
 from modewatch.offline_training.forecasting.examples import Examples
 from modewatch.offline_training.forecasting.lives import Lives, fit_age_law
 from modewatch.offline_training.forecasting.scores import kaplan_meier, paired_gain
-from modewatch.offline_training.forecasting.trend.committee import Election, designs, times_alone
+from modewatch.offline_training.forecasting.trend.committee import Committee, Election, designs, times_alone
 from modewatch.offline_training.forecasting.trend.inputs import Inputs
 from modewatch.offline_training.forecasting.trend.phase_weights import make_bank, mode_mixtures
 from modewatch.offline_training.forecasting.validation.blending import Contest
@@ -29,12 +29,13 @@ _OUTLASTING = 0.1
 """When more than this share of passages outlasts the log, the law's tail is unknown."""
 _NEAR = 0.05
 """Where events are that scarce, the far future would drown the near one that alerts rest on. So each example
-is followed for this share of a life, or with probability 1/x for x times as long. Being random, this
-censoring biases nothing."""
+is followed for this share of a life, or with probability 1/x for x times as long (in tests, 1/x²).
+Being random, this censoring biases nothing."""
 _SCARCE_EVENTS = 40
 _LEAST_GAIN = 0.02
 """In nats per observed passage: what the sensors must add, however sure the gain is."""
 _LEAST_PHASES_SHARE = 0.15
+_GAINS = (1.0, 1.25, 1.5)
 _LEAST_WHOLE = 0.3
 """Whole lives get a forecast of their own when they hold this share of the observed passages."""
 
@@ -63,12 +64,12 @@ class TargetFit:
         self._reach = max(remaining.max() / course.tick, 1.0) if outlasting else None
         self._bank = make_bank(remaining / course.tick, bool(outlasting))
         self._bank_table = self._bank.table(course.grid)
-        self._follow_up = np.full(len(examples.row), np.inf)
+        self._taught = self._judged = self._passages
         if outlasting:
-            draws = 1 - np.random.default_rng(course.seed).random(len(examples.row))
-            self._follow_up = course.ticks.end_of(
-                max(_NEAR * course.typical_passage, 2 * course.tick) / draws
-            )
+            near = max(_NEAR * course.typical_passage, 2 * course.tick)
+            stretch = 1 / (1 - np.random.default_rng(course.seed).random(len(examples.row)))
+            self._taught = self._passages.within(course.ticks.end_of(near * stretch))
+            self._judged = self._passages.within(course.ticks.end_of(near * np.sqrt(stretch)))
         self._scarce = self._events < _SCARCE_EVENTS * (5 if outlasting else 1)
         self._trials = [(rows, self._trial(rows)) for rows in self._situations()]
         self._elections = [self._election(rows, trial) for rows, trial in self._trials]
@@ -114,7 +115,8 @@ class TargetFit:
         return Trial(
             examples.machine[rows],
             examples.time[rows],
-            self._passages.take(rows).within(self._follow_up[rows]),
+            self._taught.take(rows),
+            self._judged.take(rows),
             course.folds,
             course.grid,
             course.ticks,
@@ -142,7 +144,7 @@ class TargetFit:
             contest.enter("chain", self._try_chain(rows, trial))
             if election:
                 committee = election.elect(designs(self._scarce, thorough=index == 0 and not self._aim.name))
-                contest.enter("trend", committee.held_out)
+                committee = self._enter_trend(contest, election, committee)
         if choice == "auto" and election and not sensors_help:
             timed = election.elect([times_alone(self._scarce)])
             by_times.enter("trend", timed.held_out)
@@ -157,9 +159,26 @@ class TargetFit:
         methods = (by_times if sensors_help is False else contest).methods if choice == "auto" else (choice,)
         # A few events cannot show how badly a sharp forecast may miss.
         shares = contest.shares(methods, doubt=1 / (self._events + 1))
+        if committee and not self._reach:
+            # A spread measured on n lives is too narrow for the next life, as with Student's t.
+            committee = committee._replace(
+                confidence=committee.confidence * (self._events + 1) / (self._events + 5)
+            )
         trend = election.fit(committee) if election and committee and "trend" in shares else None
         validation = contest.validation(shares, self._aim.name, self._events, self._course.folding)
         return Fitted(Blend(shares=shares, trend=trend), sensors_help is not False, validation)
+
+    def _enter_trend(self, contest: Contest, election: Election, committee: Committee) -> Committee:
+        """Stiff networks and blending both pull rare risks towards the usual, which a gain undoes."""
+
+        def score(gain: float) -> float:
+            contest.enter("trend", election.seat(committee.seats, committee.confidence, gain).held_out)
+            return float(np.log(contest.best()).mean())
+
+        if self._reach:
+            committee = election.seat(committee.seats, committee.confidence, max(_GAINS, key=score))
+        contest.enter("trend", committee.held_out)
+        return committee
 
     def _enter_phases(self, contest: Contest, rows: Ints, trial: Trial, phases: Phases) -> None:
         belief = self._examples.outlook.phase_belief

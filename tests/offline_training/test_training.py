@@ -20,8 +20,7 @@ def test_sensors_beat_age_alone_with_intervals_that_cover(wearing):
     unseen = fleet(60, seed=1, lives=3)
     error, coverage = errors(wearing, unseen)
     assert error < 0.75 * errors(api.train(fleet(lives=3), modes=3, forecaster="age"), unseen)[0]
-    # Quantiles are whole steps and both ends count, which adds a few points on lives this short.
-    assert 0.88 < coverage < 0.98
+    assert 0.86 < coverage < 0.95
 
 
 def test_the_countdown_is_left_out_and_the_worn_mode_is_the_bad_one(wearing):

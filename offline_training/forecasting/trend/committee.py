@@ -15,6 +15,7 @@ from modewatch.offline_training.forecasting.scores import likelihood
 from modewatch.offline_training.forecasting.trend.inputs import Inputs, View
 from modewatch.offline_training.forecasting.trend.network import Schedule, fit_network
 from modewatch.offline_training.forecasting.trend.phase_weights import mode_mixtures
+from modewatch.offline_training.forecasting.validation.folds import everything
 from modewatch.offline_training.forecasting.validation.trials import HeldOut, Trial
 
 SEATS = 4
@@ -52,6 +53,8 @@ def times_alone(scarce: bool) -> Design:
 class Committee(NamedTuple):
     seats: tuple[Design, ...]
     confidence: float
+    gain: float
+    """How far the outputs are stretched from their mean."""
     held_out: HeldOut
 
 
@@ -60,7 +63,6 @@ class Election:
         self, trial: Trial, prepare: Callable[[View], Inputs], life: float, events: int, seed: int
     ) -> None:
         self._trial, self._prepare, self._life, self._seed = trial, cache(prepare), life, seed
-        self._events = events
         self._stiffness = (_USUAL_EVENTS / max(events, 1)) ** (1.0 if events < _USUAL_EVENTS else 0.5)
         self._updates = int(np.clip(min(len(trial.time) // 3, 1000 + 40 * events), 600, 5000))
         self._outputs = cache(self._try)
@@ -77,15 +79,16 @@ class Election:
             else:
                 best = min(candidates, key=lambda design: self._loss([*seats, design], stride)(confidence))
             seats.append(best)
-        confidence = self._calibrate(seats, stride)[1]
-        tables = [self._trial.bank_table] * len(self._folds)
-        return Committee(
-            tuple(seats), confidence, HeldOut(self._weights(self._averaged(seats, 1), confidence), tables)
-        )
+        return self.seat(tuple(seats), self._calibrate(seats, stride)[1], 1.0)
+
+    def seat(self, seats: tuple[Design, ...], confidence: float, gain: float) -> Committee:
+        outputs = [gain * fold + (1 - gain) * self._usual(seats) for fold in self._averaged(seats, 1)]
+        tables = [self._trial.bank_table] * len(outputs)
+        return Committee(seats, confidence, gain, HeldOut(self._weights(outputs, confidence), tables))
 
     def fit(self, committee: Committee) -> Trend:
         """The committee's networks, fitted to all rows and set side by side as one."""
-        rows, outcome = np.arange(len(self._trial.time)), self._trial.outcome
+        rows, outcome = self._trial.training(everything(len(self._trial.folds[0].cut)))
         prior, seats = self._prior(outcome), (committee.seats * SEATS)[:SEATS]
         fits = in_parallel(
             lambda seat: self._fit(seats[seat], rows, outcome, prior, 100 + seat), range(SEATS)
@@ -95,14 +98,19 @@ class Election:
             for design, (weights, _) in zip(seats, fits, strict=True)
         ]
         biases = np.sum([output[-1] for _, output in fits], axis=0)
+        output = np.vstack([*(output[:-1] for _, output in fits), biases]) * committee.gain / SEATS
+        output[-1] += (1 - committee.gain) * self._usual(committee.seats)
         return Trend(
             life=self._life,
             hidden=_shortened(np.hstack(hidden)),
-            output=_shortened(np.vstack([*(output[:-1] for _, output in fits), biases]) / SEATS),
+            output=_shortened(output),
             prior=prior,
-            # A spread measured on n lives is too narrow for the next life, as with Student's t.
-            confidence=committee.confidence * (self._events + 1) / (self._events + 6),
+            confidence=committee.confidence,
         )
+
+    def _usual(self, seats: Sequence[Design]) -> Floats:
+        usual: Floats = np.concatenate(self._averaged(seats, 1)).mean(axis=0)
+        return usual
 
     @cached_property
     def _folds(self) -> list[tuple[Ints, Ints, Floats]]:

@@ -28,7 +28,9 @@ class Trial:
 
     machine: Ints
     time: Floats
+    taught: Passages
     passages: Passages
+    """What tests are judged by. It may be censored earlier than what training is `taught`."""
     folds: list[Fold]
     grid: Floats
     ticks: Ticks
@@ -68,11 +70,11 @@ class Trial:
     def training(self, fold: Fold) -> tuple[Ints, Ints]:
         """A fold's training rows, and their outcomes as far as they were known at its cut."""
         rows = np.flatnonzero(fold.trains(self.machine, self.time))
-        known = self.passages.take(rows).within(fold.cut[self.machine[rows]] - self.time[rows])
+        known = self.taught.take(rows).within(fold.cut[self.machine[rows]] - self.time[rows])
         if self.by_interval:
             # An interval need not be in the clock's unit, so only the one that crosses the cut is unknown.
             rows = rows[self.time[rows] < fold.cut[self.machine[rows]]]
-            known = self.passages.take(rows)
+            known = self.taught.take(rows)
         return rows, outcomes(known, self.grid, self.ticks)
 
     def likelihood(self, held_out: HeldOut) -> Floats:
