@@ -7,6 +7,8 @@ from typing import Any
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
+from kafka.net.manager import KafkaConnectionManager
+from kafka.net.selector import NetworkSelector
 
 from modewatch.models.errors import InputError
 from modewatch.service.settings import KafkaSettings
@@ -54,25 +56,40 @@ def sorting_errors() -> Iterator[None]:
         raise Interrupted(str(error)) from error
 
 
+class _Manager(KafkaConnectionManager):  # type: ignore[misc]
+    """Keeps the reasons why the first connections failed. The client logs them and reports a timeout."""
+
+    def __init__(self, network: Any, **config: Any) -> None:
+        self.failures: list[BaseException] = []
+        super().__init__(network, **config)
+
+    def get_connection(self, *arguments: Any, **keywords: Any) -> Any:
+        connection = super().get_connection(*arguments, **keywords)
+        if not self.bootstrapped:
+            connection.init_future.add_errback(self.failures.append)
+        return connection
+
+    async def _build_transport(self, *arguments: Any, **keywords: Any) -> Any:
+        transport = await super()._build_transport(*arguments, **keywords)
+        receive = transport._sock_recv
+
+        def receive_last_words() -> tuple[bytes, object]:
+            # A broker hangs up right after refusing a log-in, and the client would drop what it said.
+            data, failure = receive()
+            return data, None if data else failure
+
+        transport._sock_recv = receive_last_words
+        return transport
+
+
 def connect(kind: Any, settings: KafkaSettings, **config: Any) -> Any:
     """A consumer, producer or admin client that has reached a broker."""
     networks: list[Any] = []
-    failures: list[BaseException] = []
 
     def watched_network(**options: Any) -> Any:
-        # The client only logs why a connection failed, and then reports a timeout.
-        network = KafkaNetClient(**options)
-        get_connection = network._manager.get_connection
-
-        def get_watched(*arguments: Any, **keywords: Any) -> Any:
-            connection = get_connection(*arguments, **keywords)
-            if not network._manager.bootstrapped:
-                connection.init_future.add_errback(failures.append)
-            return connection
-
-        network._manager.get_connection = get_watched
-        networks.append(network)
-        return network
+        selector = NetworkSelector(**options)
+        networks.append(KafkaNetClient(selector, _Manager(selector, **options)))
+        return networks[0]
 
     try:
         return kind(
@@ -85,6 +102,7 @@ def connect(kind: Any, settings: KafkaSettings, **config: Any) -> Any:
             **config,
         )
     except errors.KafkaError as error:
+        failures = [failure for network in networks for failure in network._manager.failures]
         # A client that fails to start leaves its network thread running.
         for network in networks:
             with suppress(errors.KafkaError):
@@ -92,8 +110,8 @@ def connect(kind: Any, settings: KafkaSettings, **config: Any) -> Any:
         if refusal := next(filter(None, map(_refusal, [*failures, error])), None):
             raise InputError(f"Kafka at {settings.bootstrap_servers}: {refusal}.") from error
         cause = str(failures[0] if failures else error)
-        if "disconnected" in cause or "reset" in cause:
-            cause += ". It hangs up, as it does when the TLS or SASL settings do not match the port"
+        if any(sign in cause for sign in ("disconnected", "reset", "EOF", "frame length")):
+            cause += ". Something is listening, so check that --tls and the SASL settings match that port"
         raise Interrupted(f"no answer from {settings.bootstrap_servers}: {cause}") from error
 
 

@@ -1,6 +1,6 @@
 """TLS, log-ins and permissions, against the test broker's own secure listeners."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from kafka.admin import (
@@ -19,7 +19,7 @@ from modewatch.service.client.admin import Admin
 from modewatch.service.settings import ServeSettings
 from modewatch.service.streaming.topics import ensure_topics
 from tests.broker import make_certificate
-from tests.serving import Served
+from tests.serving import Served, until
 
 
 @pytest.fixture(autouse=True)
@@ -45,8 +45,13 @@ def mutual(broker, **changes):
 
 def set_up(topics, given):
     settings = ServeSettings(topic_prefix=topics.prefix, partitions=1, **given)
-    with closing(Admin(settings, 10)) as admin:
-        return ensure_topics(admin, settings)[0]
+
+    def attempt():
+        """As in the service, no answer within the short wait is a reason to try again."""
+        with suppress(connection.Interrupted), closing(Admin(settings, 10)) as admin:
+            return ensure_topics(admin, settings)[0]
+
+    return until(attempt, seconds=20)
 
 
 def grant_only_what_the_docs_list(topics):
@@ -106,6 +111,12 @@ def test_an_untrusted_broker_or_one_of_another_name_is_refused(topics):
     for changes in ({"tls_ca": None, "tls": True}, {"bootstrap_servers": other_name}):
         with pytest.raises(InputError, match="certificate is not trusted"):
             set_up(topics, sasl(topics.broker, **changes))
+
+
+def test_tls_settings_that_do_not_match_the_port_are_pointed_at(topics):
+    for address, tls in ((topics.broker.address, True), (topics.broker.tls_address, False)):
+        with pytest.raises(connection.Interrupted, match="check that --tls"):
+            Admin(ServeSettings(bootstrap_servers=address, tls=tls), 10)
 
 
 def test_a_user_who_may_not_create_topics_is_told_the_command(topics):
