@@ -228,7 +228,7 @@ class _Reader:
 def _reconciled(headline: Floats, kinds: list[Floats]) -> Floats:
     """The kinds' curves, moved so that the headline's risk lies between the largest kind's and their sum."""
     room = np.maximum(np.array(kinds) - headline, 0.0)
-    risk = 1 - headline - room
+    risk = np.maximum(1 - headline - room, 0.0)
     short = np.maximum(1 - headline - risk.sum(axis=0), 0.0)
     # The shortfall goes to the kinds in proportion to their own risks.
     risk += short * (risk + 1e-300) / (risk + 1e-300).sum(axis=0)

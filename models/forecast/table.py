@@ -91,7 +91,7 @@ def mix(weights: Floats, table: Floats, share: float, survival: Floats) -> None:
 
 @inlined
 def _quantile(grid: Floats, survival: Floats, level: float) -> float:
-    """Where the curve, drawn from 1 at a tick before the grid, falls to 1 - level; infinite if it never does."""
+    """Where the curve, which is 1 a tick before the grid, falls to 1 - level; infinite if it never does."""
     left = 1 - level + 1e-12
     low, high = -1, len(grid)
     while high - low > 1:

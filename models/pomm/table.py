@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from modewatch.models.compiled import kernel
+from modewatch.models.compiled import exact
 from modewatch.models.records import Flags, Floats, Ints
 
 IMPOSSIBLE = 1e-100
@@ -70,7 +70,7 @@ def squares_gradient(powers: Floats, by_powers: Floats) -> Floats:
     return gradient
 
 
-@kernel
+@exact
 def _powers(step: Floats, first: Floats, count: int) -> tuple[Floats, Floats]:
     """The vectors first, step @ first, ..., each divided by its maximum, and those divisors."""
     size = len(first)
@@ -92,7 +92,7 @@ def _powers(step: Floats, first: Floats, count: int) -> tuple[Floats, Floats]:
     return rows, scales
 
 
-@kernel
+@exact
 def _pull_back(step: Floats, rows: Floats, scales: Floats, pulls: Floats) -> tuple[Floats, Floats]:
     """The gradients of sum(pulls * rows) by `step` and by the first vector of `_powers`."""
     count, size = rows.shape

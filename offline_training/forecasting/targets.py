@@ -28,10 +28,10 @@ from modewatch.offline_training.forecasting.validation.trials import HeldOut, Tr
 _OUTLASTING = 0.1
 """When more than this share of passages outlasts the log, the law's tail is unknown."""
 _NEAR = 0.05
-"""Where events are that scarce, the far future would drown the near one that alerts rest on. So each example
+"""Where events are also rare, the far future would drown the near one that alerts rest on. So each example
 is followed for this share of a life, or with probability 1/x for x times as long (in tests, 1/x²).
 Being random, this censoring biases nothing."""
-_SCARCE_EVENTS = 40
+_SCARCE_EVENTS, _RARELY_OBSERVED = 40, 0.3
 _LEAST_GAIN = 0.02
 """In nats per observed passage: what the sensors must add, however sure the gain is."""
 _LEAST_PHASES_SHARE = 0.15
@@ -65,12 +65,15 @@ class TargetFit:
         self._bank = make_bank(remaining / course.tick, bool(outlasting))
         self._bank_table = self._bank.table(course.grid)
         self._taught = self._judged = self._passages
-        if outlasting:
+        self._rare = bool(outlasting) and (
+            self._events < _SCARCE_EVENTS or observed.mean() < _RARELY_OBSERVED
+        )
+        if self._rare:
             near = max(_NEAR * course.typical_passage, 2 * course.tick)
             stretch = 1 / (1 - np.random.default_rng(course.seed).random(len(examples.row)))
             self._taught = self._passages.within(course.ticks.end_of(near * stretch))
             self._judged = self._passages.within(course.ticks.end_of(near * np.sqrt(stretch)))
-        self._scarce = self._events < _SCARCE_EVENTS * (5 if outlasting else 1)
+        self._scarce = self._events < _SCARCE_EVENTS * (5 if self._rare else 1)
         self._trials = [(rows, self._trial(rows)) for rows in self._situations()]
         self._elections = [self._election(rows, trial) for rows, trial in self._trials]
 
@@ -159,7 +162,7 @@ class TargetFit:
         methods = (by_times if sensors_help is False else contest).methods if choice == "auto" else (choice,)
         # A few events cannot show how badly a sharp forecast may miss.
         shares = contest.shares(methods, doubt=1 / (self._events + 1))
-        if committee and not self._reach:
+        if committee and not self._rare:
             # A spread measured on n lives is too narrow for the next life, as with Student's t.
             committee = committee._replace(
                 confidence=committee.confidence * (self._events + 1) / (self._events + 5)
@@ -175,7 +178,7 @@ class TargetFit:
             contest.enter("trend", election.seat(committee.seats, committee.confidence, gain).held_out)
             return float(np.log(contest.best()).mean())
 
-        if self._reach:
+        if self._rare:
             committee = election.seat(committee.seats, committee.confidence, max(_GAINS, key=score))
         contest.enter("trend", committee.held_out)
         return committee

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.chain import Chain
-from modewatch.models.compiled import kernel
+from modewatch.models.compiled import exact
 from modewatch.models.pomm.table import IMPOSSIBLE, PassageTable, squares, squares_gradient, table_rows
 from modewatch.models.records import Floats, Ints
 from modewatch.offline_training.pomm.histories import UNSEEN, Histories
@@ -151,7 +151,7 @@ def _target(histories: Histories, layer: int) -> _Target:
     return _Target(layer, length, doublings, rows, int(marked.sum()))
 
 
-@kernel
+@exact
 def _forward(
     operators: Floats, entries: Floats, uses: Ints, lows: Ints, places: Ints
 ) -> tuple[Floats, Floats]:
@@ -176,7 +176,7 @@ def _forward(
     return beliefs, evidences
 
 
-@kernel
+@exact
 def _backward(
     operators: Floats,
     uses: Ints,
@@ -204,7 +204,7 @@ def _backward(
                 by_beliefs[place] += operators[use, state, low + j] * pull
 
 
-@kernel
+@exact
 def _score(
     table: Floats,
     rows: Ints,

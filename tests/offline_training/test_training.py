@@ -20,7 +20,8 @@ def test_sensors_beat_age_alone_with_intervals_that_cover(wearing):
     unseen = fleet(60, seed=1, lives=3)
     error, coverage = errors(wearing, unseen)
     assert error < 0.75 * errors(api.train(fleet(lives=3), modes=3, forecaster="age"), unseen)[0]
-    assert 0.86 < coverage < 0.95
+    # The last steps of these lives can be foretold exactly, and are always covered.
+    assert 0.88 < coverage < 0.97
 
 
 def test_the_countdown_is_left_out_and_the_worn_mode_is_the_bad_one(wearing):
