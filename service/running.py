@@ -1,7 +1,9 @@
 """The service's life: load, listen, follow events, and stop when asked."""
 
+import ctypes
 import gc
 import logging
+import platform
 import signal
 import sys
 import threading
@@ -18,8 +20,10 @@ from modewatch.service.settings import ServeSettings
 from modewatch.service.streaming.stream import Stream
 from modewatch.service.web.server import start_http
 
+_M_ARENA_MAX = -8
 
-def start_logging() -> None:
+
+def _start_logging() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     # The client reports each retry at length. What matters reaches this log as an error of our own.
     logging.getLogger("kafka").setLevel(logging.CRITICAL)
@@ -29,7 +33,7 @@ def serve(
     model: Path, settings: ServeSettings, read_logs: ReadLogs, listening: Callable[[str], None]
 ) -> None:
     """Run until SIGTERM or Ctrl-C, which let the open transaction finish. `listening` is told the address."""
-    start_logging()
+    _start_logging()
     # Until there is work to finish, stopping is immediate. As a container's first process we must say so.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     models = ModelSource(model, settings, read_logs)
@@ -39,11 +43,18 @@ def serve(
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
     if sys.platform != "win32":
         signal.signal(signal.SIGHUP, lambda *_: models.ask_for_reload())
-    # A commit takes a dozen turns between threads, and each would wait out a scrape's 5 ms slice.
-    sys.setswitchinterval(0.0005)
-    # Otherwise each full collection walks numba's million long-lived objects.
-    gc.freeze()
+    _tune_process()
     with threadpool_limits(1), closing(start_http(monitor, settings.host, settings.port)) as server:
         listening(server.url)
         threading.Thread(target=models.watch, args=(monitor, stop), name="models", daemon=True).start()
         (Replay if settings.replay else Stream)(settings, models, monitor, stop).run()
+
+
+def _tune_process() -> None:
+    # A commit takes a dozen turns between threads, and each would wait out a scrape's 5 ms slice.
+    sys.setswitchinterval(0.0005)
+    # Otherwise each full collection walks numba's many long-lived objects.
+    gc.freeze()
+    if platform.libc_ver()[0] == "glibc":
+        # With a heap per thread, each would keep the tens of megabytes that a large scrape once needed.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

@@ -1,7 +1,9 @@
 """From when an event is due to be sent until a read_committed consumer has an estimate that holds it."""
 
 import argparse
+import gc
 import json
+import sys
 import threading
 import time
 from collections import defaultdict
@@ -86,6 +88,9 @@ def main():
     options = parser.parse_args()
     history = fleet(options.model, MACHINES, RATE * (options.seconds + WARM_UP_SECONDS))
     done = threading.Event()
+    # This process's own threads and garbage must not add to what it measures.
+    sys.setswitchinterval(0.0005)
+    gc.disable()
     with Broker() as broker, (topics := Topics(broker, PARTITIONS)).serve(options.model) as served:
         settings = KafkaSettings(bootstrap_servers=broker.address, topic_prefix=topics.prefix)
         schedule = list(ticks(history, load_model(options.model).layout, topics["events"]))
@@ -108,15 +113,25 @@ def main():
             finally:
                 done.set()
             scraping.result()
+        commit = served.total("commit_duration_seconds_sum") / served.total("commit_duration_seconds_count")
     quantiles = np.quantile(delays(history, began, receiving.result()), [0.5, 0.99, 1.0])
     print_table(
-        ["events a second", "machines", "scrapes", "median", "p99", "worst", "service's CPU"],
+        [
+            "events a second",
+            "machines",
+            "scrapes",
+            "median",
+            "p99",
+            "worst",
+            "mean transaction",
+            "service's CPU",
+        ],
         [
             [
                 f"{RATE:,}",
                 f"{MACHINES:,}",
                 "one a second",
-                *(f"{q * 1000:.0f} ms" for q in quantiles),
+                *(f"{q * 1000:.0f} ms" for q in (*quantiles, commit)),
                 f"{load:.0%}",
             ]
         ],

@@ -48,9 +48,7 @@ def quix_rate(source, model, events, python, *options):
     with tempfile.TemporaryDirectory() as folder:
         arguments = (model, source.broker.address, source["events"], topics.prefix, folder, *options)
         script = Path(__file__).with_name("quix_app.py")
-        with subprocess.Popen(
-            [python, "-W", "ignore", script, *map(str, arguments)], stdout=subprocess.PIPE
-        ) as app:
+        with subprocess.Popen([python, script, *map(str, arguments)], stdout=subprocess.PIPE) as app:
             try:
                 assert app.stdout.readline() == b"Following\n"
                 before, done = cpu_seconds(app), 0

@@ -82,8 +82,8 @@ def _consumer(settings: KafkaSettings, **config: Any) -> Any:
         allow_auto_create_topics=False,
         metrics_enabled=False,
         fetch_max_wait_ms=_FETCH_WAIT_MS,
-        fetch_max_bytes=4 << 20,
-        max_partition_fetch_bytes=1 << 20,
+        fetch_max_bytes=2 << 20,
+        max_partition_fetch_bytes=1 << 19,
         retry_backoff_ms=50,
         **config,
     )

@@ -31,7 +31,7 @@ _REJECTIONS = {
 }
 _FULL = Rejection(Reason.TOO_MANY_MACHINES, "raise --max-machines, add a replica, or retire old machines.")
 _BATCH = 4096
-_STATE_BYTES = 6 << 20
+_STATE_BYTES = 3 << 20
 
 
 class Announcement(NamedTuple):
@@ -93,7 +93,7 @@ class Engine:
         counters.repeated = _explain(verdicts, sources, decoded, rejections)
         counters.rejected = Counter(rejection.reason for rejection in rejections.values())
         counters.changes, counters.retired = len(changes), len(roster.retired)
-        if roster.retired and len(self.router) > 2 * len(shard) * self.router.partitions:
+        if roster.retired:
             # So that machines that come and go leave nothing behind.
             self.router.clear()
 

@@ -13,7 +13,7 @@ from modewatch.models.tracking.tracker import Tracker
 from modewatch.service.fleet.records import Table
 from modewatch.service.status import Survival
 
-_BATCH = 2048
+_BATCH = 1024
 """Outlooks are large, so they are made and reduced to estimates this many at a time."""
 
 

@@ -8,7 +8,8 @@ from modewatch.service.client.partitioners import HASHES
 from modewatch.service.status import Reason
 
 MAX_NAME_BYTES = 256
-_REMEMBERED = 250_000
+_REMEMBERED = 20_000
+"""A route takes 300 bytes to keep and 4 us to check. In a larger fleet, writing state costs far more."""
 
 
 class Rejection(Exception):
