@@ -9,12 +9,14 @@ from modewatch.models.compiled import exact, inlined
 from modewatch.models.events import Verdict
 from modewatch.models.records import Flags, Floats, Ints
 
-NEWEST, OLDEST, SUSPECT, SUSPECTS, GAP_START, GAP_END, FIELDS = range(7)
+NEWEST, PREVIOUS, OLDEST, SUSPECT, SUSPECTS, GAP_START, GAP_END, FIELDS = range(8)
 
 READINGS_TO_TRUST_A_CLOCK = 3
 """This many readings in a row that agree on another clock outvote the machine's history."""
 DOUBTFUL_GAP_STEPS = 100
 """Readings that carry on inside a gap this long show that the clock had jumped ahead and is now right."""
+DOUBTFUL_LEAP_STEPS = 4
+"""The same for a gap that only one reading has crossed."""
 
 _ACCEPTED, _REPEATED, _LATE, _CONFLICTING, _CLOCK_JUMP, _EMPTY = map(int, Verdict)
 
@@ -38,10 +40,12 @@ def _is_far(state: Floats, time: float, longest_gap: float) -> bool:
 @inlined
 def _judge_time(state: Floats, time: float, step: float, longest_gap: float) -> int:
     far = _is_far(state, time, longest_gap)
-    if far or state[GAP_START] < time < state[GAP_END]:
+    leapt = state[NEWEST] - state[PREVIOUS] > DOUBTFUL_LEAP_STEPS * step
+    if far or state[GAP_START] < time < state[GAP_END] or (leapt and state[PREVIOUS] < time < state[NEWEST]):
         # One reading is too few to vouch for its own clock.
         jumped = state[GAP_END] == state[NEWEST] and state[GAP_END] - state[GAP_START] > longest_gap
-        if not (jumped or state[OLDEST] == state[NEWEST] or _outvotes_history(state, time, longest_gap)):
+        lone = far and state[OLDEST] == state[NEWEST]
+        if not (jumped or lone or _outvotes_history(state, time, longest_gap)):
             return _CLOCK_JUMP if far else _LATE
         state[GAP_START] = state[GAP_END] = np.nan
     elif time < state[NEWEST]:
@@ -58,7 +62,7 @@ def _judge_time(state: Floats, time: float, step: float, longest_gap: float) -> 
 def _judge_values(state: Floats, time: float, values: Floats, admitted: Floats) -> int:
     """Copy to `admitted` the values that are news."""
     if time != state[NEWEST]:
-        state[NEWEST] = time
+        state[PREVIOUS], state[NEWEST] = state[NEWEST], time
         for column in range(len(values)):
             state[FIELDS + column] = admitted[column] = values[column]
         return _ACCEPTED

@@ -49,7 +49,6 @@ class _Plan(NamedTuple):
     """The kernel's constants, and where each block starts in a machine's state."""
 
     step: float
-    longest_gap: float
     every_row_a_step: bool
     kinds: int
     averaged: Flags
@@ -67,7 +66,7 @@ class _Plan(NamedTuple):
 
 @inlined
 def _enter_marks(plan: _Plan, state: Floats, time: float, marks: int) -> bool:
-    """Queue the marks that are news, and say whether any was."""
+    """Queue the marks that are news, and say whether any was. One that a wrong clock dated ahead gives way."""
     news = False
     for kind in range(plan.kinds):
         earliest, latest, done = (
@@ -75,7 +74,9 @@ def _enter_marks(plan: _Plan, state: Floats, time: float, marks: int) -> bool:
             state[plan.latest + kind],
             state[plan.done + kind],
         )
-        if marks >> kind & 1 and not (time in (earliest, latest) or time <= done <= time + plan.longest_gap):
+        if marks >> kind & 1 and not (
+            time in (earliest, latest) or time <= done <= state[plan.fields + _LAST_READING]
+        ):
             if not time < latest:
                 state[plan.latest + kind] = time
             if not time > latest:
@@ -215,6 +216,7 @@ class Stepper:
         columns, counters = len(layout.columns), len(clock.counters)
         by_interval = layout.interval is not None
         self.kinds = 0 if by_interval else len(layout.kinds)
+        self._longest_gap = clock.longest_gap
         self.channels = columns + counters
         sizes = [
             admission.FIELDS + columns,
@@ -227,7 +229,6 @@ class Stepper:
         averaged = [c.categories is None and i not in clock.counters for i, c in enumerate(layout.columns)]
         self._plan = _Plan(
             clock.step,
-            clock.longest_gap,
             by_interval,
             self.kinds,
             np.array(averaged, np.bool_),
@@ -238,7 +239,7 @@ class Stepper:
     def advance(self, states: Floats, events: Events) -> tuple[Ints, Steps]:
         """Each event's verdict, and the steps. The first `width` columns of `states` start as NaN."""
         plan = self._plan
-        verdict, reads, admitted = admission.admit(states, *events, plan.step, plan.longest_gap)
+        verdict, reads, admitted = admission.admit(states, *events, plan.step, self._longest_gap)
         event = np.flatnonzero(reads)
         steps = self._blank(event, events.machine[event])
         _gather_events(plan, states, events._replace(values=admitted), reads, verdict, steps)

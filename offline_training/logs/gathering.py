@@ -31,6 +31,7 @@ from modewatch.offline_training.logs.tables.clutter import data_rows
 from modewatch.offline_training.logs.tables.limits import check_readings, check_rows
 
 _HELD_BYTES = 256 << 20
+_USUAL_TIME_COLUMNS = ("date", "time", "datetime", "timestamp")
 
 
 @dataclass
@@ -81,12 +82,15 @@ class Gathering:
 
     def add_log(self, block: Block) -> None:
         layout = self.layout
-        block = self._admit(block, of_readings=True)
+        mend = "The model reads the time from it" if layout.columns else "Name the time with --time COL"
+        for name in layout.time:
+            block.require(name, f"{mend}. For a file with no header, give --columns A,B,...")
+        block = self._admit(block, layout, of_readings=True)
         tag, value, marks = map(name_key, (layout.tag, layout.value, mark_field(layout)))
         others = [key for key in block.cells if key not in self._roles]
         long = {tag, value} <= set(others) - (self._only or set())
         part, cells = self._start_part(
-            block, [value] if long else [*filter(self._wanted, others)], layout.machine
+            block, [value] if long else [*filter(self._wanted, others)], layout.machine, layout.time
         )
         if marks in block.cells:
             part.marks = self.kinds.codes(block.cells[marks], layout, None)
@@ -99,16 +103,17 @@ class Gathering:
         self._add_tags(block, part, cells[value])
 
     def add_events(self, block: Block) -> None:
-        block = self._admit(block, of_readings=False)
+        layout = self.layout.changed(time=self._time_of_events(block))
+        block = self._admit(block, layout, of_readings=False)
         named = self.layout.machine or ("machine",)
         absent = [key for key in map(name_key, named) if key not in block.cells]
         if self.layout.machine and len(absent) == len(named):
             block.require(named[0], "Name the machine in an events file as the log does.")
-        key, group = kind_column(block, self.layout)
+        key, group = kind_column(block, layout)
         # A machine column that the file lacks is left open, so that its events reach every such machine.
         empty = pl.Series(dtype=pl.String).extend_constant(None, len(block.rows))
         block.cells.update(dict.fromkeys(absent, empty))
-        part, _ = self._start_part(block, [], named)
+        part, _ = self._start_part(block, [], named, layout.time)
         part.marks = self.kinds.codes(block.cells[key] if key else empty.fill_null("1"), self.layout, group)
         part.from_events = True
         if unmarked := np.count_nonzero(part.marks == 0):
@@ -134,21 +139,26 @@ class Gathering:
     def _wanted(self, key: str) -> bool:
         return key not in self._ignore | self._roles and (self._only is None or key in self._only)
 
-    def _admit(self, block: Block, *, of_readings: bool) -> Block:
+    def _time_of_events(self, block: Block) -> list[str]:
+        """Events come from another system than readings, often with a date alone or under another name."""
+        own = [key for key in map(name_key, self.layout.time) if key in block.cells]
+        own = own or [key for key in _USUAL_TIME_COLUMNS if key in block.cells]
+        if not own:
+            block.require(self.layout.time[0], "Name the time in an events file as the log does.")
+        return own
+
+    def _admit(self, block: Block, layout: Layout, *, of_readings: bool) -> Block:
         """Count the block against the limits, and drop what is no data."""
         self.tables[block.table] = None
         self.names = block.names | self.names
         self._rows += len(block.rows)
         check_rows(self._rows, block.table.label)
-        mend = "The model reads the time from it" if self.layout.columns else "Name the time with --time COL"
-        for name in self.layout.time:
-            block.require(name, f"{mend}. For a file with no header, give --columns A,B,...")
-        return data_rows(block, self.layout, of_readings=of_readings).without(self._ignore)
+        return data_rows(block, layout, of_readings=of_readings).without(self._ignore)
 
     def _start_part(
-        self, block: Block, keys: list[str], named: tuple[str, ...]
+        self, block: Block, keys: list[str], named: tuple[str, ...], time: tuple[str, ...]
     ) -> tuple[Part, dict[str, Cells]]:
-        clock = [name_key(name) for name in self.layout.time]
+        clock = [name_key(name) for name in time]
         numeric = len(clock) == 1 and holds_numbers(block.cells[clock[0]], self.layout)
         cells = read_cells(
             block, {key: block.cells[key] for key in keys + clock * numeric}, self.layout.decimal

@@ -125,6 +125,11 @@ def _check_maintenance(layout: Layout, options: LogOptions, placement: Placement
         )
     if layout.kinds or options.interval or options.modes_only:
         return
+    if options.events:
+        raise InputError(
+            "what --events names holds no maintenance. Give a file with a row for each event, "
+            "or --modes-only (no forecasts)."
+        )
     found = (
         f"its column {quoted(layout.maintenance)} marks none"
         if layout.maintenance

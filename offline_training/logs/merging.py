@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -160,6 +161,12 @@ class Merger:
         if autumn and not layout.timezone and not common:
             return (
                 "The clocks probably went back that night: name the zone, as in --timezone Europe/Amsterdam."
+            )
+        local = moment and moment.astimezone(ZoneInfo(layout.timezone or "UTC"))
+        if local and local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset():
+            return (
+                "That hour came twice when the clocks went back, and an export that starts, ends or overlaps "
+                "there does not show which. Export that night once and whole, or with offsets from UTC."
             )
         if not same_table:
             return (

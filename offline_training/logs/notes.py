@@ -6,7 +6,7 @@ from pathlib import PurePath
 import numpy as np
 
 from modewatch.models.events import UNSEEN_CATEGORY
-from modewatch.models.spelling import as_text, listed, name_key, quoted
+from modewatch.models.spelling import as_text, counted, listed, name_key, quoted
 from modewatch.models.times import format_time
 from modewatch.offline_training.logs.gathering import Gathering
 from modewatch.offline_training.logs.log import Log
@@ -30,10 +30,6 @@ def describe(log: Log, gathering: Gathering) -> tuple[str, ...]:
     )
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _overview(log: Log, gathering: Gathering) -> str:
     time = log.events.time
     first, last = (as_text(format_time(float(end), log.layout)) for end in (time.min(), time.max()))
@@ -41,9 +37,9 @@ def _overview(log: Log, gathering: Gathering) -> str:
     source = (
         PurePath(gathering.label).name
         if len(gathering.tables) == 1
-        else _counted(len(gathering.tables), "file")
+        else counted(len(gathering.tables), "file")
     )
-    overview = f"Read {_counted(len(time), 'row')} of {_counted(len(log.machines), 'machine')} from {source}"
+    overview = f"Read {counted(len(time), 'row')} of {counted(len(log.machines), 'machine')} from {source}"
     overview += f", with times from {first} to {last}."
     if gathering.layout.machine or gathering.layout.machine_name:
         return overview
@@ -69,7 +65,7 @@ def _on_columns(log: Log, gathering: Gathering) -> list[str]:
         tally, name = gathering.tallies.get(name_key(column.name)), quoted(column.name)
         if column.categories is None and tally and (words := tally.real_words(log.layout)):
             examples = listed([word for word, _ in words.most_common(3)])
-            notes.append(f"Read {_counted(words.total(), 'word')} in {name} as missing: {examples}.")
+            notes.append(f"Read {counted(words.total(), 'word')} in {name} as missing: {examples}.")
         if column.categories and (new := np.count_nonzero(log.events.values[:, place] == UNSEEN_CATEGORY)):
-            notes.append(f"Found {_counted(int(new), 'value')} of {name} that training never saw.")
+            notes.append(f"Found {counted(int(new), 'value')} of {name} that training never saw.")
     return notes

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from modewatch.models.spelling import (
 from modewatch.offline_training.logs.cells.clocks import Stamps
 from modewatch.offline_training.logs.gathering import Gathering
 from modewatch.offline_training.logs.merging import Rows
+
+_SAMPLED_TIMES = 200
 
 
 class Placement:
@@ -51,6 +55,8 @@ class Placement:
         numbers = {name: number for number, name in enumerate(self.machines)}
         self._numbers = np.array([numbers.get(name, -1) for name in gathering.machines])
         self._members = self._group_members()
+        self._from_events = np.repeat([part.from_events for part in parts], np.diff(self._ends, prepend=0))
+        self._refuse_respelled_machines()
 
     def where(self, row: int) -> str:
         index = int(np.searchsorted(self._ends, row, side="right"))
@@ -66,10 +72,26 @@ class Placement:
 
     def has_events(self) -> bool:
         """Whether any row of an events file concerns a machine of the log."""
-        from_events = np.repeat(
-            [part.from_events for part in self._gathering.parts], np.diff(self._ends, prepend=0)
-        )
-        return bool((from_events & self.counted()).any())
+        return bool((self._from_events & self.counted()).any())
+
+    def notes_on_events(self, layout: Layout, time: Floats) -> list[str]:
+        """A warning if the events have only dates, while the readings have times of day."""
+        if not layout.timestamps or not self._from_events.any():
+            return []
+        zone = ZoneInfo(layout.timezone or "UTC")
+
+        def at_midnight(rows: Flags) -> bool:
+            own = time[: len(rows)][rows]
+            sample = own[:: 1 + len(own) // _SAMPLED_TIMES].tolist()
+            moments = (datetime.fromtimestamp(seconds, zone) for seconds in sample)
+            return not any(moment.hour or moment.minute for moment in moments)
+
+        if not at_midnight(self._from_events) or at_midnight(~self._from_events):
+            return []
+        return [
+            "The events have no time of day, so each counts from midnight, before that day's readings. "
+            "Add their times if lives are only a few days long."
+        ]
 
     def strangers(self) -> list[str]:
         """The machines that have events but are not in the log."""
@@ -89,6 +111,24 @@ class Placement:
             own = grouped[self._codes[grouped] == code].repeat(len(members))
             pieces.append(Rows(np.resize(members, len(own)), time[own], marks[own]))
         return pieces[0] if len(pieces) == 1 else Rows(*map(np.concatenate, zip(*pieces, strict=True)))
+
+    def _refuse_respelled_machines(self) -> None:
+        """A spreadsheet saves 007 as 7, and the machine would then seem never to need maintenance."""
+        if not (strangers := self.strangers()):
+            return
+        served = set(self._numbers[np.unique(self._codes[self._from_events])].tolist())
+        alike = {
+            tuple(natural_order(name)[0]): name
+            for number, name in enumerate(self.machines)
+            if number not in served
+        }
+        for name in strangers:
+            if twin := alike.get(tuple(natural_order(name)[0])):
+                row = int(np.argmax(self._codes == self._gathering.machines[name]))
+                raise InputError(
+                    f"{self.where(row)}: the log has no machine {quoted(name)}, but it has {quoted(twin)}. "
+                    "Spell the machines alike in both, with the same case and leading zeros."
+                )
 
     def _group_members(self) -> dict[int, list[int]]:
         layout = self._gathering.layout

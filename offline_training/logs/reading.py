@@ -25,6 +25,7 @@ from modewatch.offline_training.logs.merging import Merger, without_empty
 from modewatch.offline_training.logs.notes import describe
 from modewatch.offline_training.logs.options import LogOptions, Source
 from modewatch.offline_training.logs.placing import Placement
+from modewatch.offline_training.logs.plausibility import check_plausible
 from modewatch.offline_training.logs.tables.blocks import Block, Expected
 from modewatch.offline_training.logs.tables.sources import read_blocks
 
@@ -34,7 +35,7 @@ __all__ = ["LogOptions", "Source", "match_columns", "match_kinds", "read_log", "
 def read_training_log(sources: Sequence[Source], options: LogOptions) -> Log:
     """Read logs to learn from, inferring their layout."""
     layout = given_layout(options)
-    blocks = _log_blocks(sources, layout)
+    blocks = _log_blocks(sources, layout, options.events)
     first = next(blocks)
     layout = with_defaults(layout, first, options)
     only = [*options.only, *options.keep, options.interval or ""] if options.only else None
@@ -43,14 +44,16 @@ def read_training_log(sources: Sequence[Source], options: LogOptions) -> Log:
         notes: list[str] = []
         layout = inferred_layout(gathering, placement, options, notes)
         ends_in_failure = options.run_to_failure and not options.modes_only
-        return _assemble(gathering, placement, layout, notes, ends_in_failure=ends_in_failure)
+        log = _assemble(gathering, placement, layout, notes, ends_in_failure=ends_in_failure)
+    check_plausible(log, options)
+    return log
 
 
 def read_log(
     sources: Sequence[Source], layout: Layout, *, events: Sequence[Source] = (), ends_in_failure: bool = False
 ) -> Log:
     """Read logs by a model's layout. They may differ from its training logs in format and spelling."""
-    blocks = _log_blocks(sources, layout)
+    blocks = _log_blocks(sources, layout, events)
     first = next(blocks)
     machine = layout.machine or ("machine",)
     if not any(name_key(name) in first.cells for name in machine) and (
@@ -75,14 +78,19 @@ def match_columns(layout: Layout, names: Iterable[str]) -> tuple[str, ...]:
     return tuple(column.name for column in layout.columns if name_key(column.name) in keys)
 
 
-def _log_blocks(sources: Sequence[Source], layout: Layout) -> Iterator[Block]:
-    """The blocks that have columns, of which there is at least one."""
+def _log_blocks(sources: Sequence[Source], layout: Layout, events: Sequence[Source]) -> Iterator[Block]:
+    """The blocks that have columns, of which there is at least one.
+
+    An events file often lies in the logs' folder. Read as a log, its kinds would pass for a sensor.
+    """
     names = [*layout.machine, *layout.time, layout.maintenance, layout.interval, *(layout.header or ())]
     keys = {name_key(name) for name in (*names, *(column.name for column in layout.columns)) if name}
     expected = Expected([*map(name_key, layout.time)], keys, layout.header, layout.encoding)
-    blocks = (block for block in read_blocks(sources, expected) if block.cells)
+    blocks = (block for block in read_blocks(sources, expected, events) if block.cells)
     if (first := next(blocks, None)) is None:
         paths = [str(source) for source in sources if isinstance(source, str | PathLike)]
+        if set(paths) & {str(source) for source in events if isinstance(source, str | PathLike)}:
+            raise InputError("--events names the log itself. For marks in the log, give --maintenance COL.")
         raise _empty(paths[0] if paths else "the log")
     return itertools.chain([first], blocks)
 
@@ -111,6 +119,8 @@ def _gather(gathering: Gathering, blocks: Iterable[Block], events: Sequence[Sour
     for block in read_blocks(events, expected):
         if block.cells:
             gathering.add_events(block)
+    if events and not any(part.from_events and len(part.rows) for part in gathering.parts):
+        gathering.parts[0].table.notes.append("Found no rows in what --events names.")
     return Placement(gathering)
 
 
@@ -141,6 +151,7 @@ def _assemble(
     rows = placement.rows(
         layout, gathering.kinds.marks(placement.mark_codes * placement.counted(), layout, notes)
     )
+    notes += placement.notes_on_events(layout, rows.time)
     merger = Merger(gathering, layout, placement.machines, rows)
     del rows  # Before the readings take their memory.
     events = merger.merge(notes)

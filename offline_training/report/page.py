@@ -8,6 +8,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from modewatch.models.errors import InputError
 from modewatch.models.files import replacing
 from modewatch.models.model_file import Model
+from modewatch.models.spelling import counted
 from modewatch.offline_training.assembly.wording import duration
 from modewatch.offline_training.report import wording
 from modewatch.offline_training.report.automaton import draw_automaton
@@ -45,7 +46,7 @@ def render_report(model: Model, title: str) -> str:
         "percent": wording.percent,
         "number": wording.number,
         "initial": wording.initial,
-        "counted": wording.counted,
+        "counted": counted,
         "duration": lambda length: duration(length, model.layout),
         "moment": lambda time: wording.moment(time, model.layout),
     }

@@ -27,10 +27,6 @@ def number(value: float, spread: float | None = None) -> str:
     return f"{value:z,.{max(1 - math.floor(math.log10(scale)), 0)}f}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def moment(time: float, layout: Layout) -> str:
     spelled = format_time(time, layout)
     return f"{spelled[:16].replace('T', ' ')} UTC" if isinstance(spelled, str) else f"{spelled:,.10g}"

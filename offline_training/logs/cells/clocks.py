@@ -13,12 +13,13 @@ from modewatch.models import times
 from modewatch.models.errors import InputError
 from modewatch.models.layout import Layout
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.spelling import as_text, number_with
+from modewatch.models.spelling import as_text, number_with, quoted
 from modewatch.offline_training.logs.cells.daylight import offsets_from_utc
 from modewatch.offline_training.logs.cells.numbers import Cells, distinct
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?")
 _DAY_AND_MONTH = re.compile(r"\D*(\d{1,2})[/. -](\d{1,2})[/. -]\d\d")
+_SHORT_DATE = re.compile(r"\D*(\d\d)[/.-](\d\d)[/.-](\d\d)(?![\d/.-])")
 _EPOCH_RANGE = (946_684_800, 4_102_444_800)
 """2000 to 2100. Numbers that all lie here, in seconds or a finer unit, are taken for timestamps."""
 _EXCEL_RANGE = (36_526, 54_789)
@@ -102,6 +103,7 @@ class Clocks:
             timestamps = (
                 2 * len(numbers) < len(stamps.values) or _count_from_1970(numbers) or _are_dates(numbers)
             )
+            self._refuse_short_year_first()
             time_format = self._shown_order()
             if time_format:
                 self.notes.append(f"Read dates as {time_format}, the order that some of them show.")
@@ -115,10 +117,23 @@ class Clocks:
     def follow_shown_order(self) -> None:
         """Let the dates of a later log show an order of day and month other than the model's."""
         if self.layout.time_format in (None, times.DAY_FIRST, times.MONTH_FIRST):
+            self._refuse_short_year_first()
             shown = self._shown_order()
             if not shown and self.layout.time_format and any(map(_DAY_AND_MONTH.match, self.texts)):
                 self.notes.append(f"Read dates as {self.layout.time_format}; --time-format changes that.")
             self.layout = self.layout.changed(time_format=shown or self.layout.time_format)
+
+    def _refuse_short_year_first(self) -> None:
+        """Read with the day first, 25/01/03, 25/01/04 and 25/01/05 would lie a year apart."""
+        dates = [date for date in map(_SHORT_DATE.match, {text[:22] for text in self.texts}) if date]
+        firsts, lasts = ({date[place] for date in dates} for place in (1, 3))
+        if len(lasts) > 2 * len(firsts) and min(firsts) > "12":
+            date = min(date[0] for date in dates)
+            mark = date[-3]
+            raise InputError(
+                f"dates such as {quoted(date)} seem to have the year first. Describe them with "
+                f"--time-format, such as '%y{mark}%m{mark}%d %H:%M' or '%d{mark}%m{mark}%y %H:%M'."
+            )
 
     def _shown_order(self) -> str | None:
         dates = [

@@ -26,6 +26,8 @@ _OVERFLOW = "(other texts)"
 _STRAY_SHARE = 0.02
 _MANY_NUMBERS = 10
 _MANY_WORDS = 20
+_MOST_CODES = 48
+_CODE_NAME = re.compile(r"(code|status|state|alarm|event|program|recipe)[\W_]?(id|no)?$", re.IGNORECASE)
 _WITH_UNIT = re.compile(r"[+-]?[0-9][0-9.,]{0,20}(?: |°|(?<=[.,][0-9])|(?<=[.,][0-9]{2}))[^0-9 ]{1,8}")
 
 
@@ -71,7 +73,7 @@ class Tally:
         words = self.real_words(layout)
         if not words and not self.values:
             return "it is empty"
-        if not words or self._has_only_strays(words):
+        if (not words or self._has_only_strays(words)) and not self._holds_codes(layout):
             return Column(name=self.name)
         categories = sorted([*words, *map(as_text, self.values)], key=natural_order)
         examples = listed([word for word, _ in words.most_common(2)])
@@ -82,6 +84,15 @@ class Tally:
         if len(words) > _MANY_WORDS and 2 * len(words) > words.total():
             return f"it holds free text, such as {examples}"
         return Column(name=self.name, categories=tuple(categories))
+
+    def _holds_codes(self, layout: Layout) -> bool:
+        """Whether the numbers are names, such as alarms 101 and 305, of which a step must not take a mean."""
+        return (
+            bool(_CODE_NAME.search(self.name))
+            and name_key(self.name) != name_key(layout.interval or "")
+            and len(self.values) <= min(_MOST_CODES, self.numbers / 3)
+            and all(value.is_integer() for value in self.values)
+        )
 
     def _has_only_strays(self, words: Counter[str]) -> bool:
         """Whether the words are slips and a logger's excuses among numbers, rather than codes."""

@@ -45,12 +45,12 @@ SUFFIXES = (
 _FRAME_ROWS = 250_000
 
 
-def read_blocks(sources: Sequence[Source], expected: Expected) -> Iterator[Block]:
-    """Every source's rows, a block at a time."""
-    paths = [
-        path for source in sources if isinstance(source, str | PathLike) for path in _files(Path(source))
-    ]
-    paths = list({os.path.realpath(path): path for path in paths}.values())
+def read_blocks(
+    sources: Sequence[Source], expected: Expected, apart_from: Sequence[Source] = ()
+) -> Iterator[Block]:
+    """Every source's rows, a block at a time, without the files that `apart_from` gives."""
+    others = _distinct_files(apart_from)
+    paths = [path for real, path in _distinct_files(sources).items() if real not in others]
     for path, machine in zip(paths, _machine_names(paths), strict=True):
         yield from _file_blocks(path, Table(str(path), machine), expected)
     frames = [source for source in sources if not isinstance(source, str | PathLike)]
@@ -59,11 +59,18 @@ def read_blocks(sources: Sequence[Source], expected: Expected) -> Iterator[Block
         yield from _frame_blocks(_as_polars(frame, table), table)
 
 
+def _distinct_files(sources: Sequence[Source]) -> dict[str, Path]:
+    """The sources' files, by their real paths."""
+    named = [Path(source) for source in sources if isinstance(source, str | PathLike)]
+    return {os.path.realpath(path): path for source in named for path in _files(source)}
+
+
 def _files(path: Path) -> list[Path]:
     try:
         if not stat.S_ISDIR(path.stat().st_mode):
             return [path]
         found = [file for file in path.rglob("*") if _is_log(file.relative_to(path)) and file.is_file()]
+        found = [file for file in found if not _is_document(file)]
     except (OSError, ValueError) as error:
         raise _unreadable(path, error) from None
     if not found:
@@ -80,6 +87,14 @@ def _is_log(path: Path) -> bool:
     hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
     name = path.name.lower()
     return name.removesuffix(".gz").endswith(SUFFIXES) and not hidden and not name.startswith("readme")
+
+
+def _is_document(path: Path) -> bool:
+    """Whether the file is one JSON object over many lines, as a model or an evaluation is."""
+    if path.suffix.lower() != ".json":
+        return False
+    with path.open("rb") as file:
+        return file.readline(16).strip() == b"{"
 
 
 def _machine_names(paths: list[Path]) -> list[str]:

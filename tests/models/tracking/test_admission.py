@@ -94,6 +94,18 @@ def test_maintenance_entered_ahead_of_the_readings_takes_effect_at_its_own_time(
     assert after(*ahead, (85, 0.0, 0.0))[1].ages[0, 0] == 5
 
 
+def test_one_reading_dated_a_little_ahead_costs_two_others():
+    verdicts, outlook = after(*((time, 0.0, 0.0) for time in (1, 2, 50, 3, 4, 5, 6)))
+    assert verdicts == [OK, OK, OK, LATE, LATE, OK, OK]
+    assert outlook.time[0] == 6
+
+
+def test_maintenance_dated_by_a_wrong_clock_does_not_block_later_maintenance():
+    wrong = [(3000, 0.0, 0.0, 1), (3001, 0.0, 0.0)]
+    history = [(1, 0.0, 0.0), (2, 0.0, 0.0), *wrong, *((time, 0.0, 0.0) for time in range(5, 10))]
+    assert after(*history, mark(9.5), (12, 0.0, 0.0))[1].ages[0, 0] == 2.5
+
+
 def test_a_history_sent_again_is_late_however_long_it_is():
     history = [(time, 0.0, 0.0) for time in range(0, 30_000, 50)]
     assert after(*history, *history[:9])[0][-9:] == [LATE] * 9
