@@ -69,6 +69,10 @@ def listed(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(quoted(name) for name in names[:most]) + more
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def as_text(value: object) -> str:
     """A typed cell or a JSON value as a CSV file would hold it."""
     if value is None:

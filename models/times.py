@@ -180,6 +180,8 @@ def _date_formats(words: str, *, dotted: bool, time_format: str) -> list[str]:
         return ["%Y %m %d", "%Y %b %d", "%Y %B %d"] if " " in words else ["%Y%m%d"] * (len(words) == 8)
     if not words.replace(" ", "").isdigit():
         orders = ["%d %b", "%d %B", "%b %d", "%B %d"]
+    elif time_format.startswith("%y"):
+        return ["%y %m %d"]
     elif "%d" in time_format and "%m" in time_format and not time_format.startswith("%Y"):
         orders = ["%d %m" if time_format.index("%d") < time_format.index("%m") else "%m %d"]
     else:

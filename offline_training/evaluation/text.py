@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from modewatch.models.layout import SECONDS_IN
+from modewatch.models.spelling import counted
 from modewatch.offline_training.evaluation.accuracy import Band, Risks
 from modewatch.offline_training.evaluation.alerts import Alerting
 from modewatch.offline_training.evaluation.resampling import Compared, Figure
@@ -15,8 +16,8 @@ _UNKNOWN = "-"
 
 def as_text(evaluation: Evaluation) -> str:
     lines = [
-        f"{evaluation.readings:,} readings of {evaluation.machines:,} machines; "
-        f"{evaluation.modes} modes, {evaluation.parameters:,} parameters.",
+        f"{counted(evaluation.readings, 'reading')} of {counted(evaluation.machines, 'machine')}; "
+        f"{counted(evaluation.modes, 'mode')}, {counted(evaluation.parameters, 'parameter')}.",
         f"Log-likelihood: {evaluation.log_likelihood:,.1f} nats, "
         f"{evaluation.log_likelihood / evaluation.readings:.4g} per reading.",
         *evaluation.notes,
@@ -76,7 +77,7 @@ def _target(scores: Scores, time: Style) -> list[str]:
     if overall := scores.overall:
         figures += [
             ("RMSE of the mean", overall.rmse, time),
-            ("mean error of the median", overall.mae, time),
+            ("mean absolute error of the median", overall.mae, time),
             ("90% interval: coverage", overall.coverage, _percent),
             ("90% interval: width", overall.width, time),
             ("90% interval: score", overall.interval_score, time),
@@ -93,7 +94,7 @@ def _target(scores: Scores, time: Style) -> list[str]:
     return [
         "",
         f"== {scores.kind or 'Next unplanned maintenance'} ({scores.forecaster}) ==",
-        f"{scores.events:,} events; {_percent(scores.censored)} of readings are censored. "
+        f"{counted(scores.events, 'event')}; {_percent(scores.censored)} of readings are censored. "
         f"Intervals resample {scores.resampled}.",
         _verdict(scores.crps.difference),
         *_table([["", "model", "age alone", "difference"], *rows]),

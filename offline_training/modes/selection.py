@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from modewatch.models.errors import InputError
 from modewatch.models.hmm.model import Hmm, SelectionPoint
+from modewatch.models.spelling import counted
 from modewatch.offline_training.modes import em, validation
 from modewatch.offline_training.modes.batches import Batch, Batches
 from modewatch.offline_training.modes.drafts import Draft
@@ -163,7 +164,7 @@ class _Learner:
 
     def final(self, draft: Draft, pieces: Pieces, wanted: int | None) -> Fit:
         """Run structural EM to the end. Modes that empty are dropped, or replaced if a number is wanted."""
-        self.progress(f"fitting {draft.modes} mode{'s' * (draft.modes > 1)}")
+        self.progress(f"fitting {counted(draft.modes, 'mode')}")
         data = Batches.of(self.sequences.values, pieces, self.units, self.pool, hold=True)
         fit, replacements = em.fit(draft, data, self.family, _FINAL), 2
         while len(fit.empty) and fit.draft.modes > 1:

@@ -10,6 +10,7 @@ import numpy as np
 
 from modewatch.models.hmm.model import SelectionPoint
 from modewatch.models.records import Floats, Ints
+from modewatch.models.spelling import counted
 from modewatch.offline_training.modes import em
 from modewatch.offline_training.modes.batches import Batch, Batches
 from modewatch.offline_training.modes.drafts import Draft
@@ -179,7 +180,7 @@ def _while_helpful(folds: Folds, trials: Iterator[Trial], progress: Progress) ->
     for trial in trials:
         tried.append(trial)
         curve = _curve(folds.readings, tried)
-        progress(f"{curve[-1].modes} mode{'s' * (len(tried) > 1)}: held-out score {curve[-1].score:.4f}")
+        progress(f"{counted(curve[-1].modes, 'mode')}: held-out score {curve[-1].score:.4f}")
         if len(tried) > _near_best(curve) + _PATIENCE:
             break
     return tried

@@ -1,6 +1,5 @@
 """The form in which a column suits the mode model: categories, bands, or a number on a fitting scale."""
 
-import re
 from itertools import pairwise
 
 import numpy as np
@@ -12,7 +11,6 @@ from modewatch.offline_training.sensors.profiles import FEW_VALUES, Profile
 MAX_LEVELS = 48
 MOSTLY = 0.5
 """A value with more than this share of the readings would collapse a Gaussian onto itself."""
-_CODE_NAME = re.compile(r"(code|status|state|alarm|event|program|recipe)[\W_]?(id|no)?$", re.IGNORECASE)
 
 
 def text_sensor(name: str, channel: int, profile: Profile, categories: tuple[str, ...]) -> Sensor:
@@ -33,14 +31,13 @@ def text_sensor(name: str, channel: int, profile: Profile, categories: tuple[str
 
 
 def numeric_sensor(name: str, channel: int, profile: Profile) -> Sensor:
-    most = MAX_LEVELS if profile.whole and _CODE_NAME.search(name) else FEW_VALUES
-    if profile.distinct <= most and profile.count >= 3 * profile.distinct:
+    if profile.distinct <= FEW_VALUES and profile.count >= 3 * profile.distinct:
         states = profile.tally[0]
         states = np.union1d(states, profile.column[~np.isin(profile.column, states)])
         states = states[~np.isnan(states)]
         # States that differ in the last digits only are one value, computed in two ways.
         states = states[np.diff(states, prepend=-np.inf) > 1e-12 * np.abs(states)]
-        if len(states) <= most:
+        if len(states) <= FEW_VALUES:
             return _states(name, channel, states)
     return amount_sensor(name, channel, profile)
 

@@ -209,13 +209,12 @@ def test_few_values_are_states_and_a_new_one_is_unseen(fleet):
     assert encoded[:, 0].tolist() == [0, 1, 2, -1, -1]
 
 
-def test_many_numbered_alarms_are_states_and_rare_texts_are_pooled(fleet):
+def test_rare_texts_are_pooled(fleet):
     screened = fleet.screen(
-        alarm_code=fleet.random.integers(100, 130, fleet.size),
         message=np.char.add("text ", np.minimum(fleet.random.geometric(0.05, fleet.size), 90).astype(str)),
     )
-    assert [sensor.levels for sensor in screened.sensors] == [30, 48]
-    assert np.mean(Encoder(screened.sensors).encode(fleet.readings)[:, 1] == 47) < 0.12
+    assert [sensor.levels for sensor in screened.sensors] == [48]
+    assert np.mean(Encoder(screened.sensors).encode(fleet.readings)[:, 0] == 47) < 0.12
 
 
 def test_a_heavy_tail_is_compressed_and_a_rare_distant_mode_is_not(fleet):
