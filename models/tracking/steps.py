@@ -66,7 +66,7 @@ class _Plan(NamedTuple):
 
 @inlined
 def _enter_marks(plan: _Plan, state: Floats, time: float, marks: int) -> bool:
-    """Queue the marks that are news, and say whether any was. One that a wrong clock dated ahead gives way."""
+    """Queue the marks that are news, and say whether any was. One from a wrong clock gives way."""
     news = False
     for kind in range(plan.kinds):
         earliest, latest, done = (

@@ -8,6 +8,7 @@ from scipy.optimize import minimize_scalar
 
 from modewatch.models.events import Events
 from modewatch.models.forecast.age import AgeLaw
+from modewatch.models.layout import SECONDS_IN
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.offline_training.forecasting.passages import Ticks, bits, history_ends
 from modewatch.offline_training.forecasting.validation.folds import Fold
@@ -90,7 +91,8 @@ class Histories(NamedTuple):
         if len(gaps) < 8:
             return None
         period = float(np.quantile(gaps, 0.15, method="nearest"))
-        if period < 8 * step:
+        # Random events keep to multiples of a step too, and of a day when only their dates are logged.
+        if period < 8 * step or period in SECONDS_IN.values():
             return period if np.mean(np.abs(gaps - period) < 0.02 * period) >= 0.9 else None
         off = np.abs(gaps - np.maximum(np.round(gaps / period), 1) * period)
         return period if np.mean(off <= 0.02 * period) >= _REGULAR else None

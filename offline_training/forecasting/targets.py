@@ -163,10 +163,10 @@ class TargetFit:
         # A few events cannot show how badly a sharp forecast may miss.
         shares = contest.shares(methods, doubt=1 / (self._events + 1))
         if committee and not self._rare:
-            # A spread measured on n lives is too narrow for the next life, as with Student's t.
-            committee = committee._replace(
-                confidence=committee.confidence * (self._events + 1) / (self._events + 5)
-            )
+            # The final networks see more lives than a fold's did, which makes them surer. But a spread
+            # measured on few lives is too narrow for the next, as with Student's t.
+            surety = 1.1 * (self._events + 1) / (self._events + 7)
+            committee = committee._replace(confidence=committee.confidence * surety)
         trend = election.fit(committee) if election and committee and "trend" in shares else None
         validation = contest.validation(shares, self._aim.name, self._events, self._course.folding)
         return Fitted(Blend(shares=shares, trend=trend), sensors_help is not False, validation)

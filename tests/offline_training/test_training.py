@@ -101,7 +101,11 @@ def test_a_planned_renewal_censors_the_failure_it_prevented():
         frames.append(pd.concat(lives).assign(time=lambda frame: np.arange(len(frame))))
     model = api.train(pd.concat(frames), planned="swap", modes=3, ignore="left")
     assert [model.kinds[kind].name for kind in model.forecasts.headline.censors] == ["swap"]
-    assert errors(model, fleet(40, seed=99, lives=3))[1] > 0.85
+    unswapped = fleet(40, seed=99, lives=3)
+    found, left = api.predict(model, unswapped), unswapped["left"].to_numpy()
+    # Taking swaps for failures, or for nothing, would put the median far off to one side.
+    assert np.mean(left < found["remaining_p50"].to_numpy()) == pytest.approx(0.5, abs=0.1)
+    assert np.mean(left > found["remaining_p95"].fill_null(np.inf).to_numpy()) < 0.08
 
 
 def test_a_kind_on_a_calendar_is_pointed_out():
