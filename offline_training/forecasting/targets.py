@@ -18,7 +18,7 @@ from modewatch.offline_training.forecasting.course import Aim, Course
 from modewatch.offline_training.forecasting.examples import Examples
 from modewatch.offline_training.forecasting.lives import Lives, fit_age_law
 from modewatch.offline_training.forecasting.scores import kaplan_meier, paired_gain
-from modewatch.offline_training.forecasting.trend.committee import Committee, Election, designs, times_alone
+from modewatch.offline_training.forecasting.trend.committee import Election, designs, times_alone
 from modewatch.offline_training.forecasting.trend.inputs import Inputs
 from modewatch.offline_training.forecasting.trend.phase_weights import make_bank, mode_mixtures
 from modewatch.offline_training.forecasting.validation.blending import Contest
@@ -35,7 +35,6 @@ _SCARCE_EVENTS, _RARELY_OBSERVED = 40, 0.3
 _LEAST_GAIN = 0.02
 """In nats per observed passage: what the sensors must add, however sure the gain is."""
 _LEAST_PHASES_SHARE = 0.15
-_GAINS = (1.0, 1.25, 1.5)
 _LEAST_WHOLE = 0.3
 """Whole lives get a forecast of their own when they hold this share of the observed passages."""
 
@@ -147,7 +146,7 @@ class TargetFit:
             contest.enter("chain", self._try_chain(rows, trial))
             if election:
                 committee = election.elect(designs(self._scarce, thorough=index == 0 and not self._aim.name))
-                committee = self._enter_trend(contest, election, committee)
+                contest.enter("trend", committee.held_out)
         if choice == "auto" and election and not sensors_help:
             timed = election.elect([times_alone(self._scarce)])
             by_times.enter("trend", timed.held_out)
@@ -170,18 +169,6 @@ class TargetFit:
         trend = election.fit(committee) if election and committee and "trend" in shares else None
         validation = contest.validation(shares, self._aim.name, self._events, self._course.folding)
         return Fitted(Blend(shares=shares, trend=trend), sensors_help is not False, validation)
-
-    def _enter_trend(self, contest: Contest, election: Election, committee: Committee) -> Committee:
-        """Stiff networks and blending both pull rare risks towards the usual, which a gain undoes."""
-
-        def score(gain: float) -> float:
-            contest.enter("trend", election.seat(committee.seats, committee.confidence, gain).held_out)
-            return float(np.log(contest.best()).mean())
-
-        if self._rare:
-            committee = election.seat(committee.seats, committee.confidence, max(_GAINS, key=score))
-        contest.enter("trend", committee.held_out)
-        return committee
 
     def _enter_phases(self, contest: Contest, rows: Ints, trial: Trial, phases: Phases) -> None:
         belief = self._examples.outlook.phase_belief

@@ -53,8 +53,6 @@ def times_alone(scarce: bool) -> Design:
 class Committee(NamedTuple):
     seats: tuple[Design, ...]
     confidence: float
-    gain: float
-    """How far the outputs are stretched from their mean."""
     held_out: HeldOut
 
 
@@ -79,12 +77,9 @@ class Election:
             else:
                 best = min(candidates, key=lambda design: self._loss([*seats, design], stride)(confidence))
             seats.append(best)
-        return self.seat(tuple(seats), self._calibrate(seats, stride)[1], 1.0)
-
-    def seat(self, seats: tuple[Design, ...], confidence: float, gain: float) -> Committee:
-        outputs = [gain * fold + (1 - gain) * self._usual(seats) for fold in self._averaged(seats, 1)]
-        tables = [self._trial.bank_table] * len(outputs)
-        return Committee(seats, confidence, gain, HeldOut(self._weights(outputs, confidence), tables))
+        confidence = self._calibrate(seats, stride)[1]
+        weights = self._weights(self._averaged(seats, 1), confidence)
+        return Committee(tuple(seats), confidence, HeldOut(weights, [self._trial.bank_table] * len(weights)))
 
     def fit(self, committee: Committee) -> Trend:
         """The committee's networks, fitted to all rows and set side by side as one."""
@@ -98,8 +93,7 @@ class Election:
             for design, (weights, _) in zip(seats, fits, strict=True)
         ]
         biases = np.sum([output[-1] for _, output in fits], axis=0)
-        output = np.vstack([*(output[:-1] for _, output in fits), biases]) * committee.gain / SEATS
-        output[-1] += (1 - committee.gain) * self._usual(committee.seats)
+        output = np.vstack([*(output[:-1] for _, output in fits), biases]) / SEATS
         return Trend(
             life=self._life,
             hidden=_shortened(np.hstack(hidden)),
@@ -107,10 +101,6 @@ class Election:
             prior=prior,
             confidence=committee.confidence,
         )
-
-    def _usual(self, seats: Sequence[Design]) -> Floats:
-        usual: Floats = np.concatenate(self._averaged(seats, 1)).mean(axis=0)
-        return usual
 
     @cached_property
     def _folds(self) -> list[tuple[Ints, Ints, Floats]]:

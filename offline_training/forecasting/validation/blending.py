@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy.optimize import LinearConstraint, minimize
 
 from modewatch.models.forecast import table
 from modewatch.models.forecast.laws import Method
@@ -13,7 +14,6 @@ from modewatch.offline_training.forecasting.scores import kaplan_meier
 from modewatch.offline_training.forecasting.validation.trials import HeldOut, Trial
 
 _LEAST_SHARE = 0.02
-_ROUNDS = 100
 _LEVELS = np.array([0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95])
 _CURVE_POINTS = 40
 
@@ -42,10 +42,7 @@ class Contest:
         `doubt` is a share that goes to age alone whatever the outcomes say.
         """
         methods = methods or self.methods
-        matrix = np.column_stack([self._likelihoods[method] for method in methods])
-        shares = np.full(len(methods), 1 / len(methods))
-        for _ in range(_ROUNDS):
-            shares *= (1 / (matrix @ shares)) @ matrix / len(matrix)
+        shares = _likeliest_shares(np.column_stack([self._likelihoods[method] for method in methods]))
         if "age" in methods:
             shares *= 1 - doubt
             shares[methods.index("age")] += doubt
@@ -85,6 +82,23 @@ class Contest:
             calibration=_calibration(trial, survival),
             passage=passage_curve(trial.passages.take(trial.tested), trial.grid * trial.ticks.size, survival),
         )
+
+
+def _likeliest_shares(likelihoods: Floats) -> Floats:
+    """EM would barely leave equal shares where events are rare, since most rows then tell nothing."""
+    count = likelihoods.shape[1]
+    scale = max(float(np.var(np.log(likelihoods), axis=1).sum()), 1.0)
+
+    def loss(shares: Floats) -> tuple[float, Floats]:
+        blended = likelihoods @ shares
+        return -float(np.log(blended).sum()) / scale, -(1 / blended) @ likelihoods / scale
+
+    whole = LinearConstraint(np.ones(count), 1, 1)
+    equal = np.full(count, 1 / count)
+    shares: Floats = minimize(
+        loss, equal, jac=True, method="SLSQP", bounds=[(1e-6, 1)] * count, constraints=whole, tol=1e-8
+    ).x
+    return shares
 
 
 def _calibration(trial: Trial, survival: Floats) -> tuple[tuple[float, float], ...]:
