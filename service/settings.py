@@ -13,7 +13,7 @@ Paths = Annotated[
     tuple[Path, ...], NoDecode, BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v)
 ]
 _ADDRESS = r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?"
-_NAME = r"^[A-Za-z0-9][\w.-]{0,199}$"
+_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,199}$"
 
 
 class KafkaSettings(BaseSettings):
@@ -51,9 +51,7 @@ class KafkaSettings(BaseSettings):
                 name = str(first["loc"][0])
                 if first["type"] == "string_pattern_mismatch":
                     hosts = name == "bootstrap_servers"
-                    problem = (
-                        "give HOST:PORT" if hosts else "use letters, digits, dots, dashes and underscores"
-                    )
+                    problem = "give HOST:PORT" if hosts else "use ASCII letters, digits and . - _"
                 problem = f"--{name.replace('_', '-')} (MODEWATCH_{name.upper()}): {problem}"
             raise InputError(f"{problem}.") from None
 

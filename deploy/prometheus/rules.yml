@@ -70,12 +70,12 @@ groups:
         expr: |
           time() - max by (job, machine) (modewatch_mode_change_timestamp_seconds unless on (job, instance) modewatch_ready == 0)
           or (machine:modewatch_since_mode_change:seconds and on (job) job:modewatch_unsettled:info)
-      # 0 for as long as the machine stays in the mode.
+      # 0 for as long as the machine stays in the mode, even if it was there when first met.
       - record: machine_mode:modewatch_since_bad_mode:seconds
         expr: |
           min by (job, machine, mode, severity) (
             (
-              0 * modewatch_bad_mode_entry_timestamp_seconds and modewatch_confirmed_mode_info
+              0 * modewatch_confirmed_mode_info and on (job, instance, mode) modewatch_model_mode_info{severity!="ok"}
               or time() - modewatch_bad_mode_entry_timestamp_seconds
             ) * on (job, instance, mode) group_left (severity) modewatch_model_mode_info
             unless on (job, instance) modewatch_ready == 0

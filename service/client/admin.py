@@ -1,6 +1,8 @@
 """Questions about topics, and creating them."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
 
 from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import ConfigResource
@@ -13,17 +15,32 @@ from modewatch.service.settings import KafkaSettings
 
 class Admin:
     def __init__(self, settings: KafkaSettings, patience: float) -> None:
+        self._servers = settings.bootstrap_servers
         self._admin = connect(KafkaAdminClient, settings, request_timeout_ms=round(patience * 1000))
 
     def partition_counts(self, topics: list[str]) -> dict[str, int]:
         """Of those topics that exist."""
+        return {name: len(topic["partitions"]) for name, topic in self._describe(topics).items()}
+
+    def identity(self, topic: str) -> str:
+        """It changes when the topic is deleted or made anew."""
+        return str(self._describe([topic]).get(topic, {}).get("topic_id", "absent"))
+
+    def refit(self, topic: str, more_partitions: int | None, config: dict[str, str]) -> None:
+        """Grow and configure a topic as far as this user may. The caller looks at what came of it."""
+        with sorting_errors(), suppress(errors.AuthorizationError):
+            self._admin.alter_configs([ConfigResource("TOPIC", topic, config)])
+            if more_partitions:
+                self._admin.create_partitions({topic: more_partitions}, raise_errors=False)
+
+    def _describe(self, topics: list[str]) -> dict[str, Any]:
         with sorting_errors():
             described = self._admin.describe_topics(topics)
             for topic in described:
                 error = errors.for_code(topic["error_code"])
                 if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
                     raise error(topic["name"])
-        return {topic["name"]: len(topic["partitions"]) for topic in described if topic["partitions"]}
+        return {topic["name"]: topic for topic in described if topic["partitions"]}
 
     def create(self, topic: str, partitions: int, config: dict[str, str]) -> None:
         """With the broker's default replication. Another replica may get there first."""
@@ -38,7 +55,8 @@ class Admin:
                 raise InputError(
                     f"the broker does not let this user create the topic {topic} "
                     f"({result['error_message'] or error.__name__}). Have it made with: "
-                    f"kafka-topics.sh --create --topic {topic} --partitions {partitions}{settings}"
+                    f"kafka-topics.sh --bootstrap-server {self._servers} "
+                    f"--create --topic {topic} --partitions {partitions}{settings}"
                 )
             self._admin.wait_for_topics([topic])
 

@@ -81,7 +81,7 @@ class Producer:
 class TransactionalProducer(Producer):
     """Starting one fences any earlier producer of the same name and settles its open transaction.
 
-    There is no abort. The client would send an aborted transaction's offsets along with the next one, so a
+    The client would send an aborted transaction's offsets along with the next one, so a
     producer whose transaction fails is dropped, and its successor's start aborts what it left.
     """
 
@@ -121,6 +121,19 @@ class TransactionalProducer(Producer):
             # commit that was waiting as a success. So the commit is asked for only after every write is in.
             self._await_batches(batches, deadline)
             self._await(self._manager.begin_commit(), deadline)
+
+    def abort_forgotten(self, partitions: Iterable[tuple[str, int]], generation: object) -> None:
+        """Write this producer's abort marker to these partitions and the group's offsets. Close it next.
+
+        A broker that crashes can forget a transaction that is open there, and nothing else would end it.
+        """
+        with sorting_errors():
+            self._producer.begin_transaction()
+            for topic, partition in partitions:
+                self._manager.maybe_add_partition_to_transaction(TopicPartition(topic, partition))
+            deadline = time.monotonic() + self._patience
+            self._await(self._manager.send_offsets_to_transaction({}, generation), deadline)
+            self._await(self._manager.begin_abort(), deadline)
 
     def _await(self, request: Any, deadline: float) -> None:
         self._producer._sender.wakeup()

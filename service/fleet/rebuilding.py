@@ -1,5 +1,6 @@
 """Making machines' states afresh from past events, for a new model or a first start."""
 
+import time
 from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
@@ -53,6 +54,8 @@ class Rebuild:
                 marks_at(each, rows.heads["last_maintenance"], columns)
             )
             engine.settle(rows)
+            # So that a machine known from logs alone can be found silent.
+            rows.heads["heard_at"] = np.nan_to_num(rows.heads["heard_at"], nan=time.time())
             yield rows
 
     def _absorb(self, decoded: Decoded) -> None:
@@ -67,8 +70,8 @@ def helped_by(history: History, shard: Shard) -> set[str]:
     rows = shard.rows
     return {
         machine
-        for machine, time in zip(history.machines, first.tolist(), strict=True)
+        for machine, earliest in zip(history.machines, first.tolist(), strict=True)
         if (slot := shard.slots.get(machine)) is not None
         and rows.estimates["partial"][slot]
-        and time < np.nan_to_num(rows.estimates["first_reading"][slot], nan=np.inf)
+        and earliest < np.nan_to_num(rows.estimates["first_reading"][slot], nan=np.inf)
     }

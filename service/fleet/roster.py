@@ -114,9 +114,13 @@ class Roster(dict[str, int]):
             return [NO_ROOM]
         last = self._marks_of(group)
         done = (marks >> np.arange(len(last)) & 1).astype(np.bool_)
-        superseded = (time <= last) & (last <= time + self._model.clock.longest_gap)
+        members = [name for name in self._relatives(group) if reaches(group, name)]
+        slots = [self._shard.slots[name] for name in members if name in self._shard.slots]
+        # A mark that no reading has yet followed may be from a wrong clock, and must not shut out real ones.
+        newest = np.fmax.reduce(self._shard.rows.heads["last_reading"][slots], initial=-np.inf)
+        superseded = (time <= last) & (last <= newest)
         self.group_marks[group] = np.where(done & ~superseded, time, last)
-        return [self[name] for name in self._relatives(group) if reaches(group, name)]
+        return [self[name] for name in members]
 
     def _retire(self, machine: str) -> None:
         named = [name for name in self._relatives(machine) if reaches(machine, name)]

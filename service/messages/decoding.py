@@ -13,9 +13,15 @@ from modewatch.models.errors import InputError
 from modewatch.models.events import Events
 from modewatch.models.layout import Layout
 from modewatch.models.records import Ints
-from modewatch.models.spelling import as_text, is_group, missing_spellings, name_key, quoted
+from modewatch.models.spelling import as_text, is_group, listed, missing_spellings, name_key, quoted
 from modewatch.service.messages.envelopes import Messages, Unreadable
-from modewatch.service.messages.fields import Fields, event_validator, is_plain_number, time_reader
+from modewatch.service.messages.fields import (
+    UNREADABLE,
+    Fields,
+    event_validator,
+    is_plain_number,
+    time_reader,
+)
 from modewatch.service.messages.routing import Rejection, Router
 from modewatch.service.status import Reason
 
@@ -41,7 +47,7 @@ class Decoded(NamedTuple):
     later_times: dict[int, float]
     """The second meaning of a local time in the hour that the clocks repeat."""
     rejections: dict[int, Rejection]
-    """By position among the messages that were given."""
+    """By position among the messages given. One with a bad value is also among the usable."""
     unknown_fields: int
 
 
@@ -65,18 +71,21 @@ class Decoder:
             np.arange(count), np.zeros(count), np.empty((count, columns)), np.zeros(count, np.int64)
         )
         found = Decoded(events, [], [], {}, {}, {}, 0)
+        flawed: dict[int, Rejection] = {}
         unknown = 0
         for start in range(0, count, _CHUNK):
             chunk = messages.take(slice(start, start + _CHUNK))
             parsed, strangers = self._parse(chunk.values, start, found)
             unknown += strangers
-            self._read_numbers(parsed, start, found)
+            flawed |= self._read_numbers(parsed, start, found)
             self._read_machines(parsed, chunk, start, found)
             self._read_times(parsed, start, found)
         if self._missing:
             events.values[np.isin(events.values, self._missing) & self._plain] = np.nan
         self._reject_senseless(found)
-        return _without_rejected(found)._replace(unknown_fields=unknown)
+        fatal = {row: why for row, why in found.rejections.items() if why.reason != Reason.EMPTY}
+        rejections = found.rejections | flawed | fatal
+        return _without_rejected(found)._replace(unknown_fields=unknown, rejections=rejections)
 
     # Each stage fills `found` from row `start` on. It has a row for every message until the very end.
 
@@ -106,17 +115,29 @@ class Decoder:
             return value
         return b"{}"
 
-    def _read_numbers(self, parsed: list[Event], start: int, found: Decoded) -> None:
+    def _read_numbers(self, parsed: list[Event], start: int, found: Decoded) -> dict[int, Rejection]:
+        """Returns the messages that are reported for a bad value, although their other fields count."""
         fields, rows = self._fields, slice(start, start + len(parsed))
         # The marks come along so that the getter gives a tuple even for a single sensor.
         numbers = chain.from_iterable(map(itemgetter(fields.marks, *fields.readings), parsed))
         table = np.fromiter(numbers, np.float64, len(parsed) * (1 + len(fields.readings))).reshape(
             len(parsed), -1
         )
+        flawed = {}
+        for at, column in np.argwhere(table == UNREADABLE).tolist():
+            table[at, column] = np.nan if column else 0
+            kinds = f"must name one of the kinds {listed(self._layout.kinds)}"
+            name, rule = (
+                (fields.readings[column - 1], "must be a number or null") if column else (fields.marks, kinds)
+            )
+            flawed[start + at] = Rejection(
+                Reason.BAD_VALUE, f"{quoted(name)} {rule}. The other fields count."
+            )
         found.events.marks[rows], found.events.values[rows] = table[:, 0], table[:, 1:]
         off = list(map(itemgetter(fields.off), parsed))
         if off.count(None) < len(off):
             found.off.update((row, state) for row, state in enumerate(off, start) if state is not None)
+        return flawed
 
     def _read_machines(self, parsed: list[Event], chunk: Messages, start: int, found: Decoded) -> None:
         def refuse(at: int, error: Exception) -> str:

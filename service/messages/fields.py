@@ -21,10 +21,10 @@ from modewatch.models.spelling import (
     reading_parser,
 )
 from modewatch.models.times import EARLIEST, LARGEST_NUMBER, LATEST, SMALLEST_EPOCH, parse_time
-from modewatch.service.messages.routing import Rejection
-from modewatch.service.status import Reason
 
 OFF_FIELD = "off"
+UNREADABLE = math.inf
+"""Stands for a reading or mark that makes no sense, so that the event's other fields can still be used."""
 _SHORT_TEXT = 64
 """Only texts this short are remembered, so that the caches stay small."""
 
@@ -95,27 +95,23 @@ def _parsed(parse: Callable[[Any], object]) -> CoreSchema:
                 len(value) <= _SHORT_TEXT if isinstance(value, str) else not isinstance(value, list | dict)
             )
             return remembered(value) if small else parse(value)
-        except InputError as error:
-            raise Rejection(Reason.BAD_VALUE, str(error)) from None
+        except InputError:
+            return UNREADABLE
 
     return schema.no_info_plain_validator_function(read)
 
 
 def _reading(column: Column, layout: Layout) -> CoreSchema:
     parse = reading_parser(column, layout)
-    missing_words, missing_numbers = missing_spellings(layout.missing)
+    missing_words, _ = missing_spellings(layout.missing)
 
     def strictly(value: object) -> float:
         # A log's stray word is reported once and skipped. Live, the rejected topic is the only report.
         reading = parse(value)
-        if math.isnan(reading) and value is not None:
-            word = name_key(value) if isinstance(value, str) else None
-            number = value if word is None else parse_number(word, layout.decimal or ".")
-            if word not in missing_words and number not in missing_numbers:
-                raise InputError(
-                    f"{quoted(column.name)} must be a finite number, not {quoted(value)}. "
-                    "For a missing reading, send null or leave the field out."
-                )
+        if math.isnan(reading) and isinstance(value, str):
+            word = name_key(value)
+            if word not in missing_words and parse_number(word, layout.decimal or ".") is None:
+                return UNREADABLE
         return reading
 
     if is_plain_number(column, layout):

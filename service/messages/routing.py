@@ -3,7 +3,7 @@
 from typing import TypeAlias
 
 from modewatch.models.layout import MACHINE_SEPARATOR, Layout
-from modewatch.models.spelling import machine_name, quoted
+from modewatch.models.spelling import machine_name, quoted, tidy
 from modewatch.service.client.partitioners import HASHES
 from modewatch.service.status import Reason
 
@@ -76,11 +76,11 @@ class Router(dict[Route, str]):
                 Reason.WRONG_KEY,
                 f"with no key, a machine's messages scatter over the partitions. Use the key {wanted}.",
             )
-        if key not in (self.key(machine), machine.encode()):
+        if tidy(key.decode(errors="replace")) not in (self.family(machine), machine):
             raise Rejection(Reason.WRONG_KEY, f"the key must be {wanted}, as the message names that machine.")
         if partition != (home := self.home(machine)):
             raise Rejection(
                 Reason.WRONG_PARTITION,
-                f"{wanted} belongs in partition {home}. Use it as the key, and let the producer's "
+                f"{wanted} belongs in partition {home}. Use exactly that key, and let the producer's "
                 "partitioner match --partitioner (for librdkafka's default, serve with crc32).",
             )

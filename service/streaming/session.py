@@ -24,7 +24,11 @@ class Stopped(Exception):
     """The service was asked to stop while it waited."""
 
 
-class _Regrown(Interrupted):
+class Hanging(Interrupted):
+    """The broker has lost track of a transaction."""
+
+
+class _TopicsChanged(Interrupted):
     """The next session will find out what the change means."""
 
 
@@ -39,6 +43,9 @@ class Session:
         patience = settings.session_timeout
         self.admin = cleanup.enter_context(closing(Admin(settings, patience)))
         self.partitions, self._counts = ensure_topics(self.admin, settings)
+        self._state_identity = self.admin.identity(settings.topic("state"))
+        self.rejects_need_keys = self.admin.cleanup_policy(settings.topic("rejected")) != "delete"
+        """A compacted topic refuses a message with no key."""
         self._producer = cleanup.enter_context(closing(TransactionalProducer(settings, name, patience)))
         self.member = cleanup.enter_context(closing(Member(settings)))
         self._asked = self._answered = self._polled = time.monotonic()
@@ -52,7 +59,7 @@ class Session:
 
     def commit(self, parcels: list[Parcel], offsets: dict[int, int], note: str = "") -> dict[int, Offset]:
         """Each commit's note is unique, so a replica can tell whether another has had a partition since."""
-        note = note or uuid.uuid4().hex
+        note = note or f"{uuid.uuid4().hex}@{self._state_identity}"
         noted = {partition: Offset(offset, note) for partition, offset in offsets.items()}
         try:
             self._producer.commit(
@@ -62,6 +69,26 @@ class Session:
             self._monitor.count(Counters(aborts=1))
             raise
         return noted
+
+    def settled_offsets(self) -> dict[int, Offset]:
+        """The group's offsets, once every earlier transaction has ended or timed out."""
+        deadline = time.monotonic() + 2 * self.settings.session_timeout
+
+        def waiting() -> None:
+            self.waiting()
+            if time.monotonic() > deadline:
+                outputs = [(topic, at) for topic, count in self._counts.items() for at in range(count)]
+                self._producer.abort_forgotten(outputs, self.member.generation)
+                raise Hanging(
+                    "it keeps a transaction open past its timeout. This replica has aborted any of its own. "
+                    "If this recurs, use kafka-transactions.sh find-hanging and abort"
+                )
+
+        return self.member.committed(waiting)
+
+    def has_state_of(self, committed: Offset) -> bool:
+        """Whether the state that was written with this offset went to the state topic as it is now."""
+        return committed.note.endswith(f"@{self._state_identity}")
 
     def waiting(self) -> None:
         """To be called often while the partitions are paused: it keeps our place in the group."""
@@ -79,7 +106,7 @@ class Session:
             self._asked = time.monotonic()
             try:
                 self.check(offsets)
-            except _Regrown:
+            except _TopicsChanged:
                 raise
             except Interrupted:
                 # A leader's election or a quick restart is no reason to leave the group.
@@ -88,10 +115,12 @@ class Session:
         return self._answered >= self._asked
 
     def check(self, offsets: dict[int, int]) -> None:
-        """Make sure that the events topic has not grown, and measure the lag behind these offsets."""
+        """Make sure that the topics are as they were, and measure the lag behind these offsets."""
         events = self.settings.topic("events")
         if self.admin.partition_counts([events]).get(events) != self.partitions:
-            raise _Regrown(f"the partitions of {events} have changed")
+            raise _TopicsChanged(f"the partitions of {events} have changed")
+        if self.admin.identity(self.settings.topic("state")) != self._state_identity:
+            raise _TopicsChanged("the state topic has been deleted")
         if offsets:
             ends = self.admin.high_watermarks(events, offsets)
             self._monitor.lag = sum(max(0, ends[at] - offset) for at, offset in offsets.items())

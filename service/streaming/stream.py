@@ -28,7 +28,7 @@ from modewatch.service.reloading import ModelSource
 from modewatch.service.settings import ServeSettings
 from modewatch.service.status import Counters, Reason
 from modewatch.service.streaming.backlog import Backlog
-from modewatch.service.streaming.session import Session, Stopped
+from modewatch.service.streaming.session import Hanging, Session, Stopped
 from modewatch.service.streaming.takeover import Holding, Takeover
 
 _FOLLOWING, _WAITING = "following the topic", "waiting for the broker"
@@ -48,6 +48,7 @@ class Stream:
         self._holdings: dict[int, Holding] = {}
         self._complained: dict[str, float] = {}
         self._engine: Engine | None = None
+        self._offsets_in_doubt = False
 
     def run(self) -> None:
         self._monitor.report(_WAITING)
@@ -60,7 +61,10 @@ class Stream:
                             self._serve_assignment(session)
                 except Interrupted as error:
                     self._monitor.report(_WAITING)
-                    self._complain("broker", f"Waiting for the broker: {error}.")
+                    hanging = isinstance(error, Hanging)
+                    self._complain("hanging" if hanging else "broker", f"Waiting for the broker: {error}.")
+                    if hanging:
+                        self._holdings, self._offsets_in_doubt = {}, True
             self._stop.wait(_RETRY_SECONDS)
         self._monitor.report("stopping")
 
@@ -85,14 +89,24 @@ class Stream:
 
         self._monitor.report("restoring")
         began, wanted = time.monotonic(), member.partitions
-        committed = member.committed(session.waiting)
+        committed = session.settled_offsets()
+        events = self._settings.topic("events")
+        oldest = session.admin.oldest_offsets(events, wanted)
+        ends = session.admin.high_watermarks(events, wanted)
         self._holdings = {
             at: held
             for at, held in self._holdings.items()
-            if at in wanted and held.committed and held.committed == committed.get(at)
+            if at in wanted
+            and held.committed
+            and held.committed == committed.get(at)
+            and session.has_state_of(held.committed)
+            and oldest[at] <= held.offset <= ends[at]
         }
         if missing := {at: committed.get(at) for at in wanted if at not in self._holdings}:
-            self._holdings |= Takeover(session, engine, loaded.warm_start).take(missing)
+            self._holdings |= Takeover(session, engine, loaded.warm_start).take(
+                missing, self._offsets_in_doubt
+            )
+            self._offsets_in_doubt = False
             self._monitor.count(Counters(restores=1))
         member.start(self._offsets())
         self._monitor.lag = 0
@@ -179,6 +193,8 @@ def _parcels(
     gone = keys_of(sorted(set(result.retired).difference(rows.machines)))
     changed = [announcement.machine for announcement in result.announcements]
     keys, values, headers = rejected(messages, result.rejections)
+    if session.rejects_need_keys:
+        keys = [key or b"" for key in keys]
     return [
         session.parcel(
             "state", partition, keys_of(rows.machines), engine.records.write(rows.heads, rows.states)

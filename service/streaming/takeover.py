@@ -40,8 +40,11 @@ class Takeover:
         self._session, self._engine, self._warm_start = session, engine, warm_start
         self._events, self._state = (session.settings.topic(role) for role in ("events", "state"))
 
-    def take(self, committed: dict[int, Offset | None]) -> dict[int, Holding]:
-        """The offsets must have been read first: once they are settled, no earlier owner can commit more."""
+    def take(self, committed: dict[int, Offset | None], in_doubt: bool) -> dict[int, Holding]:
+        """The offsets must have been read first: once they are settled, no earlier owner can commit more.
+
+        They are `in_doubt` after a hanging transaction was aborted, since its state may have been committed.
+        """
         session = self._session
         holdings = {at: Holding(self._engine.new_shard(), offset) for at, offset in committed.items()}
         ends = session.admin.high_watermarks(self._state, holdings)
@@ -51,11 +54,18 @@ class Takeover:
             for partition, holding in holdings.items():
                 session.waiting()
                 stored = len(holding.shard) > 0
-                unfinished = holding.committed.note == _UNFINISHED if holding.committed else not stored
+                unfinished = not session.has_state_of(holding.committed) if holding.committed else not stored
                 self._find_offset(partition, holding)
+                if (
+                    in_doubt
+                    and (held := int(holding.shard.rows.heads["offset"].max(initial=0))) > holding.offset
+                ):
+                    log.warning("Partition %d resumes at its state's offset, %d.", partition, held)
+                    holding.offset = held
+                    holding.committed = session.commit([], {partition: held})[partition]
                 rows = holding.shard.rows
                 rows.estimates[:] = self._engine.estimator.present(rows.states)
-                self._rebuild(reader, partition, holding, everything=unfinished or not ends[partition])
+                self._rebuild(reader, partition, holding, everything=unfinished)
         return holdings
 
     def _restore(self, holding: Holding, messages: Messages) -> None:
@@ -130,7 +140,7 @@ class Takeover:
             rebuild.take_history(warm_start, session.waiting)
         for messages in reader.read(self._events, {partition: holding.offset}, session.waiting):
             rebuild.take_messages(messages)
-        wanted.update(rebuild.machines if everything else ())
+        wanted |= rebuild.machines - holding.shard.slots.keys() if everything else set()
         writer, left = OutputWriter(engine.estimator), len(wanted)
         for rows in rebuild.finish(wanted):
             session.waiting()

@@ -1,5 +1,7 @@
 """The five topics: creating them, and checking that they still fit together."""
 
+import time
+
 from modewatch.models.errors import InputError
 from modewatch.service.client.admin import Admin
 from modewatch.service.client.connection import Interrupted
@@ -12,6 +14,8 @@ _COMPACTED = {
     "segment.ms": str(10 * 60 * 1000),
     "min.cleanable.dirty.ratio": "0.3",
 }
+_SPREAD_SECONDS = 3
+"""For a change to a topic to reach the brokers."""
 REGROWN_MEND = (
     "Adding partitions moves machines away from their state. Start afresh with a new --topic-prefix, "
     "and carry the history over with --warm-start."
@@ -40,6 +44,17 @@ def ensure_topics(admin: Admin, settings: ServeSettings) -> tuple[int, dict[str,
     for topic in wanted.keys() - admin.partition_counts(list(wanted)):
         admin.create(topic, partitions, wanted[topic])
     counts = _counts(admin, list(wanted))
+
+    def state_fits() -> bool:
+        counts.update(_counts(admin, [state]))
+        return counts[state] >= partitions and admin.cleanup_policy(state) in (None, "compact")
+
+    if not state_fits() and not any(admin.high_watermarks(state, range(counts[state])).values()):
+        # Made ahead of time, or by the broker for a curious consumer. Nothing in it can be harmed.
+        admin.refit(state, partitions if counts[state] < partitions else None, _COMPACTED)
+        deadline = time.monotonic() + _SPREAD_SECONDS
+        while not state_fits() and time.monotonic() < deadline:
+            time.sleep(0.1)
     if counts[state] != partitions:
         raise InputError(
             f"{settings.topic('events')} has {partitions} partitions but {state} has {counts[state]}, "
@@ -48,7 +63,8 @@ def ensure_topics(admin: Admin, settings: ServeSettings) -> tuple[int, dict[str,
     if admin.cleanup_policy(state) not in (None, "compact"):
         raise InputError(
             f"{state} would lose machines' state to retention. Mend it with: kafka-configs.sh --alter "
-            f"--topic {state} --add-config cleanup.policy=compact"
+            f"--bootstrap-server {settings.bootstrap_servers} --topic {state} "
+            "--add-config cleanup.policy=compact"
         )
     return partitions, counts
 

@@ -120,8 +120,8 @@ def _forecasts(fleet: Fleet, rows: Ints, index: int) -> list[Document]:
         "remaining_p05": fleet.remaining_p05,
         "remaining_p50": fleet.remaining_p50,
         "remaining_p95": fleet.remaining_p95,
-        "warning_risk": fleet.risk[:, :, 0],
-        "critical_risk": fleet.risk[:, :, 1],
+        "risk_warning": fleet.risk[:, :, 0],
+        "risk_critical": fleet.risk[:, :, 1],
     }
     if fleet.model.forecasts is None:
         return [dict.fromkeys(arrays) for _ in rows]

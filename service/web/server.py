@@ -116,8 +116,9 @@ def start_http(status: Status, host: str, port: int) -> HttpServer:
     """Listen at once and answer in the background. Port 0 takes a free one."""
     try:
         server = HttpServer(status, host, port)
-    except OSError as error:
-        problem = f"cannot listen on {host} port {port}: {error.strerror}. Choose another --host or --port."
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "that is no host name"
+        problem = f"cannot listen on {host} port {port}: {cause}. Choose another --host or --port."
         raise InputError(problem) from error
     threading.Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True).start()
     return server

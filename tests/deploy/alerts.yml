@@ -35,6 +35,14 @@ tests:
       - {alertname: ModewatchBadModeEntered, eval_time: 45m, exp_alerts: [*stays]}
       - {alertname: ModewatchBadModeEntered, eval_time: 52m, exp_alerts: []}
 
+  - name: a machine that is first met in a bad mode is announced
+    interval: 1m
+    input_series:
+      - {series: 'modewatch_model_mode_info{job="modewatch",instance="a",mode="worn",severity="critical"}', values: 1x9}
+      - {series: 'modewatch_confirmed_mode_info{job="modewatch",instance="a",machine="stays",mode="worn"}', values: 1x9}
+    alert_rule_test:
+      - {alertname: ModewatchBadModeEntered, eval_time: 2m, exp_alerts: [*stays]}
+
   - name: maintenance is due by each horizon, a blip is not, and a machine that is off does not page
     interval: 1m
     input_series:

@@ -49,6 +49,7 @@ def test_each_setting_is_an_option_and_a_variable_but_secrets_are_never_options(
         ([], "--bootstrap-servers HOST:PORT or --replay LOG"),
         (["--replay", "log.csv", "--port", "high"], "--port (MODEWATCH_PORT)"),
         (["--bootstrap-servers", "kafka://user:secret@127.0.0.1"], "give HOST:PORT"),
+        (["--replay", "log.csv", "--topic-prefix", "prensa-ñ"], "ASCII"),
         (["--replay", "log.csv", "--sasl-username", "me"], "MODEWATCH_SASL_PASSWORD"),
     ],
 )

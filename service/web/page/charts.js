@@ -56,7 +56,7 @@ export function forecastChart(forecast, model, width) {
     roundTicks(end / size).map((tick) => text(x(tick * size), bottom + 15, "middle", `${tick.toLocaleString()} ${unit}`)),
     ["critical", "warning"].map((level, line) => {
       const [at, late] = [x(model.horizons[level]), model.horizons[level] > 0.65 * end];
-      const words = `${percent(forecast[`${level}_risk`])} within ${duration(model.horizons[level], model)} (${level})`;
+      const words = `${percent(forecast[`risk_${level}`])} within ${duration(model.horizons[level], model)} (${level})`;
       return [
         svg("line", { class: `horizon ${level}`, x1: at, x2: at, y1: 2 + 14 * line, y2: bottom }),
         text(at + (late ? -4 : 4), 11 + 14 * line, late ? "end" : "start", words, `horizon ${level}`),

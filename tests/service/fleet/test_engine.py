@@ -199,6 +199,13 @@ def test_maintenance_on_a_printer_reaches_its_nozzles_even_those_met_later(model
     assert bench.shard.machines == ["q/1"]
 
 
+def test_a_printers_mark_from_a_clock_ahead_does_not_shut_out_real_ones(model):
+    bench = Bench(model, machine=("machine", "nozzle"))
+    bench.send(at(0, "p", nozzle=1, cyan=1), at(50, "p", maintenance="purge"))
+    bench.send(at(2, "p", maintenance="purge"), at(3, "p", nozzle=2, cyan=1))
+    assert bench.last("purge")["p/2"] == 2
+
+
 def test_the_hour_that_clocks_repeat_is_read_in_order(model):
     bench = Bench(model, timezone="Europe/Amsterdam")
     assert (

@@ -42,7 +42,10 @@ def decode(*values, layout=LAYOUT, key=b"m1", router=None, partition=0):
         ({"valve": "ajar"}, [1.5, -1], 0),
         ({"flow": "2,5"}, [2.5, NAN], 0),
         ({"flow": True}, [1, NAN], 0),
-        *(({"flow": absent, "valve": "open"}, [NAN, 0], 0) for absent in (None, "", "N/A", -200, "-200")),
+        *(
+            ({"flow": absent, "valve": "open"}, [NAN, 0], 0)
+            for absent in (None, "", "N/A", -200, "-200", NAN, math.inf)
+        ),
         ({"maintenance": "purge"}, [1.5, NAN], 2),
         ({"maintenance": ["purge", "clean"], "flow": None}, [NAN, NAN], 3),
         *(({"maintenance": none}, [1.5, NAN], 0) for none in (0, False, None, "")),
@@ -91,8 +94,7 @@ def test_unknown_fields_are_counted_and_ignored():
         (b'{"a":' + b"[" * (MAX_DEPTH + 1) + b"]" * (MAX_DEPTH + 1) + b"}", "too_deep"),
         *((SOUND | {"machine": name}, "bad_machine") for name in ("", " ", "m" * 257, [1], True)),
         *((SOUND | {"time": time}, "bad_time") for time in (None, "soon", NAN, True, "03/04/2025", 10**400)),
-        *((SOUND | {"flow": flow}, "bad_value") for flow in (NAN, math.inf, "high", [1], 10**400)),
-        (SOUND | {"maintenance": "repaint"}, "bad_value"),
+        *((SOUND | {"flow": flow}, "bad_value") for flow in ("high", [1])),
         (SOUND | {"off": "perhaps"}, "bad_value"),
         ({"machine": "m1", "time": NOON, "unknown": 1}, "empty"),
     ],
@@ -102,6 +104,13 @@ def test_a_bad_message_is_rejected_alone(value, reason):
     decoded = decode(SOUND, value, SOUND | {"flow": 7})
     assert {at: rejection.reason for at, rejection in decoded.rejections.items()} == {1: reason}
     assert (decoded.events.machine.tolist(), decoded.events.values[:, 0].tolist()) == ([0, 2], [1.5, 7])
+
+
+def test_a_bad_value_is_reported_and_the_events_other_fields_count():
+    decoded = decode(SOUND | {"flow": "high", "maintenance": "clean"}, SOUND | {"maintenance": "repaint"})
+    assert [rejection.reason for rejection in decoded.rejections.values()] == ["bad_value"] * 2
+    np.testing.assert_array_equal(decoded.events.values[:, 0], [NAN, 1.5])
+    assert decoded.events.marks.tolist() == [1, 0]
 
 
 def test_a_machine_is_named_by_a_number_or_by_the_key_alone():
@@ -121,7 +130,7 @@ def test_with_several_partitions_only_the_machines_own_key_and_partition_will_do
             r.reason for r in decode(event, key=key, router=router, partition=partition).rejections.values()
         ]
 
-    assert reasons(b"abc", home) == []
+    assert reasons(b"abc", home) == reasons(b"abc ", home) == []
     assert reasons(b"abc", (home + 1) % 17) == ["wrong_partition"]
     assert reasons(None, home) == reasons(b"gateway", home) == ["wrong_key"]
 
@@ -165,7 +174,7 @@ names = st.sampled_from([*SOUND, "valve", "maintenance", "off", "tag", "value", 
 )
 def test_any_bytes_are_either_an_event_with_finite_numbers_or_a_rejection(value, key):
     decoded = decode(value, None, key=key)
-    assert len(decoded.machines) + len(decoded.rejections) == 2
+    assert {*decoded.events.machine.tolist(), *decoded.rejections} == {0, 1}
     assert np.isfinite(decoded.events.time).all()
     assert not np.isinf(decoded.events.values).any()
     assert all(0 < len(rejection.detail) < 1000 for rejection in decoded.rejections.values())

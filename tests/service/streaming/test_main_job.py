@@ -77,6 +77,16 @@ def test_bad_messages_are_set_aside_and_the_partition_goes_on_with_any_codec(pla
     assert reasons == {value: reason for _, value, reason in bad}
 
 
+def test_topics_made_beforehand_with_other_settings_do_not_stop_it(plant, topics):
+    topics.create("state", partitions=1)
+    topics.create("rejected", config={"cleanup.policy": "compact"})
+    with topics.serve(plant.model) as served:
+        served.ready()
+        topics.send([(None, b"no key")])
+        topics.caught_up(served)
+    assert [message.value for message in topics.read("rejected")] == [b"no key"]
+
+
 def test_a_tombstone_retires_a_machine_for_good(plant, topics):
     topics.publish(plant.model, plant.log)
     with topics.serve(plant.model) as served:

@@ -128,7 +128,7 @@ def test_a_user_who_may_not_create_topics_is_told_the_command(topics):
     with topics.admin() as admin:
         admin.create_acls([ACL(*rule) for rule in rules])
         try:
-            with pytest.raises(InputError, match=f"kafka-topics.sh --create --topic {topics['events']}"):
+            with pytest.raises(InputError, match=f"kafka-topics.sh .* --create --topic {topics['events']}"):
                 set_up(topics, sasl(topics.broker))
         finally:
             admin.delete_acls([ACLFilter(*rule) for rule in rules])
@@ -136,5 +136,6 @@ def test_a_user_who_may_not_create_topics_is_told_the_command(topics):
 
 def test_a_state_topic_that_would_expire_is_refused(topics):
     topics.create("state", partitions=1)
+    topics.send([("a", b"record")], role="state")
     with pytest.raises(InputError, match=r"cleanup\.policy=compact"):
         set_up(topics, {"bootstrap_servers": topics.broker.address})

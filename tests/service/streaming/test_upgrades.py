@@ -1,10 +1,11 @@
 """New models, warm starts, and offsets that the broker no longer has."""
 
 import shutil
+import signal
 
 import pytest
 
-from tests.serving import largest_difference, predicted, until
+from tests.serving import largest_difference, predicted
 
 
 @pytest.fixture
@@ -68,6 +69,7 @@ def test_a_first_start_warmed_from_logs_equals_the_whole_history(plant, topics, 
     with topics.serve(plant.model, "--warm-start", early) as served:
         assert len(served.ready().by_machine("remaining_mean")) == 6
         assert topics.read("changes") == []
+        assert len(served.by_machine("last_heard_timestamp_seconds")) == 6
         topics.publish(plant.model, late)
         topics.caught_up(served)
     assert difference(topics, plant.model, plant.log) < 1e-9
@@ -92,12 +94,11 @@ def test_damaged_and_deleted_state_is_rebuilt_from_the_events(plant, topics, hal
     early, late = halves
     topics.publish(plant.model, early)
     with topics.serve(plant.model) as served:
-        assert topics.caught_up(served).stop() == 0
-    with topics.admin() as admin:
-        admin.delete_topics([topics["state"]])
-        until(lambda: topics["state"] not in admin.list_topics())
-    with topics.serve(plant.model) as served:
-        assert served.ready().stop() == 0
+        topics.caught_up(served)
+        with topics.admin() as admin:
+            admin.delete_topics([topics["state"]])
+        served.until(lambda: served.log.count("Following") == 2)
+        assert served.stop() == 0
     topics.send([("printer-01", b"not a record")], role="state")
     topics.publish(plant.model, late)
     with topics.serve(plant.model) as served:
@@ -109,10 +110,11 @@ def test_events_that_expired_unread_stop_the_service_until_it_is_told_to_skip_th
     early, late = halves
     topics.publish(plant.model, early)
     with topics.serve(plant.model) as served:
-        assert topics.caught_up(served).stop() == 0
-    topics.publish(plant.model, late)
-    expire_events(topics)
-    with topics.serve(plant.model) as served:
+        topics.caught_up(served).process.send_signal(signal.SIGSTOP)
+        topics.publish(plant.model, late)
+        topics.publish(plant.model, late)
+        expire_events(topics)
+        served.process.send_signal(signal.SIGCONT)
         assert "--skip-expired" in served.refusal()
     with topics.serve(plant.model, MODEWATCH_SKIP_EXPIRED="true") as served:
         assert len(topics.caught_up(served).by_machine("off")) == 6
