@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from modewatch.offline_training.logs.options import LogOptions
 
 if TYPE_CHECKING:
-    from modewatch.models.layout import Layout
+    from modewatch.models.schema.layout import Layout
 
 _SPELLING = {
     "machine_name": ("NAME", "all files without a machine column are of this one machine"),

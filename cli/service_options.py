@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from modewatch.cli.log_options import respelled
 
 if TYPE_CHECKING:
-    from modewatch.models.layout import Layout
+    from modewatch.models.schema.layout import Layout
     from modewatch.service.messages.history import History
 
 

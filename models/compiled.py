@@ -1,7 +1,11 @@
 """The numba settings that every kernel shares, and running kernels on all the cores."""
 
+import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from importlib import import_module
+from pathlib import Path
 from typing import TypeVar, cast
 
 import numba
@@ -17,8 +21,7 @@ _REORDER = {"reassoc", "contract", "nsz"}
 
 def kernel(function: Function) -> Function:
     """Compile a function, cached on disk and free of the interpreter lock so that threads share the cores."""
-    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_REORDER)
-    return cast(Function, compile_(function))
+    return _compiled(function, fastmath=_REORDER)
 
 
 def exact(function: Function) -> Function:
@@ -26,7 +29,7 @@ def exact(function: Function) -> Function:
 
     Where a loop both sums and stores, the order of a reordered sum depends on where its arrays lie in memory.
     """
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return _compiled(function, fastmath=False)
 
 
 def lean(function: Function) -> Function:
@@ -35,10 +38,7 @@ def lean(function: Function) -> Function:
     It keeps no reference counts, whose atomic updates would cost many times the arithmetic of a step that
     is handed arrays. And a row's bits cannot depend on its place in a vectorised loop.
     """
-    compile_ = numba.njit(
-        cache=True, nogil=True, error_model="numpy", fastmath=False, forceinline=True, _nrt=False
-    )
-    return cast(Function, compile_(function))
+    return _compiled(function, fastmath=False, forceinline=True, _nrt=False)
 
 
 def inlined(function: Function) -> Function:
@@ -50,3 +50,21 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
     """The results in order. NUMBA_NUM_THREADS limits the threads, and never changes a result."""
     with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
         return list(pool.map(work, items))
+
+
+def _compiled(function: Function, **options: object) -> Function:
+    # numba checks only a kernel's own file, so an upgrade could leave it running an old copy of a step or a
+    # record from another. The cache's files take the function's name, so that carries the others' checksum.
+    function.__qualname__ += f"_{_checksum(function.__module__.split('.')[1]):08x}"
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
+
+
+@cache
+def _checksum(package: str) -> int:
+    """Of the files whose code a kernel in this package may hold: all the models, and its kernels."""
+    checksum = 0 if package == "models" else _checksum("models")
+    for path in sorted(Path(*import_module(f"modewatch.{package}").__path__).rglob("*.py")):
+        source = path.read_bytes()
+        if package == "models" or b"models.compiled" in source:
+            checksum = zlib.crc32(source, checksum)
+    return checksum

@@ -13,8 +13,8 @@ from modewatch.models.files import replacing
 from modewatch.models.forecast.laws import Forecasts, Target
 from modewatch.models.forecast.trend import count_time_inputs
 from modewatch.models.hmm.model import Hmm
-from modewatch.models.layout import Layout
 from modewatch.models.records import Record, require
+from modewatch.models.schema.layout import Layout
 from modewatch.models.sensors import Sensor
 from modewatch.models.summary import Summary
 from modewatch.models.tracking.clock import Clock

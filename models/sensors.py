@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from modewatch.models.compiled import inlined, kernel
-from modewatch.models.events import UNSEEN_CATEGORY
 from modewatch.models.records import Floats, Ints, Record, require
+from modewatch.models.schema.events import UNSEEN_CATEGORY
 
 
 class Sensor(Record):

@@ -10,10 +10,10 @@ import numpy as np
 
 from modewatch.models.compiled import in_parallel
 from modewatch.models.errors import InputError
-from modewatch.models.events import Events, Verdict
 from modewatch.models.forecast.forecaster import Forecast, Forecaster, ModeForecaster
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats, Ints
+from modewatch.models.schema.events import Events, Verdict
 from modewatch.models.tracking.outlook import Outlook
 from modewatch.models.tracking.tracker import Change, Tracker
 from modewatch.offline_training.hindsight import look_back

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from modewatch.models.model_file import Model
-from modewatch.models.spelling import is_group
+from modewatch.models.schema.spelling import is_group
 from modewatch.service.fleet.engine import Result
 from modewatch.service.fleet.estimator import Estimator
 from modewatch.service.fleet.records import REMEMBERED_CHANGES, Table

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from modewatch.models.errors import InputError
-from modewatch.models.layout import Layout
 from modewatch.models.model_file import load_model
+from modewatch.models.schema.layout import Layout
 from modewatch.service.fleet.estimator import Estimator
 from modewatch.service.messages.history import History
 from modewatch.service.monitor import Monitor

@@ -3,13 +3,13 @@
 import numpy as np
 
 from modewatch.models.chain import Chain
-from modewatch.models.events import Events
 from modewatch.models.forecast.age import AgeLaw
 from modewatch.models.forecast.bank import Bank
 from modewatch.models.forecast.laws import Blend, Forecasts, Target
 from modewatch.models.hmm.model import Hmm, Network, Regression
-from modewatch.models.layout import Column, Layout
 from modewatch.models.model_file import Horizons, Kind, Mode, Model
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.sensors import Sensor
 from modewatch.models.tracking.clock import Clock
 from modewatch.models.tracking.watching import Surprise

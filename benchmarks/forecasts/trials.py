@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.datasets import DATASETS, turbofan_remaining, with_machines
-from modewatch.models.events import Events
+from modewatch.models.schema.events import Events
 from modewatch.offline_training.logs.options import LogOptions
 from modewatch.offline_training.logs.reading import read_training_log
 from modewatch.offline_training.logs.writing import write_table

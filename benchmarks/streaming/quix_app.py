@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 from quixstreams import Application
 
-from modewatch.models.events import Events
 from modewatch.models.model_file import load_model
+from modewatch.models.schema.events import Events
 from modewatch.service.fleet.estimator import Estimator
 
 FIGURES = (

@@ -6,8 +6,8 @@ A machine's part of the state is the fields below, then the value that each colu
 import numpy as np
 
 from modewatch.models.compiled import exact, inlined
-from modewatch.models.events import Verdict
 from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.schema.events import Verdict
 
 NEWEST, PREVIOUS, OLDEST, SUSPECT, SUSPECTS, GAP_START, GAP_END, FIELDS = range(8)
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.compiled import exact, inlined
-from modewatch.models.events import Events, Verdict
-from modewatch.models.layout import Layout
 from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.schema.events import Events, Verdict
+from modewatch.models.schema.layout import Layout
 from modewatch.models.tracking import admission
 from modewatch.models.tracking.clock import Clock
 

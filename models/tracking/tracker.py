@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.chain import Chain
-from modewatch.models.events import Events
 from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.model_file import Model
 from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.schema.events import Events
 from modewatch.models.sensors import Encoder
 from modewatch.models.tracking import watching
 from modewatch.models.tracking.filtering import Filter

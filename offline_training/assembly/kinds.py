@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from modewatch.models.errors import InputError
-from modewatch.models.layout import Layout
 from modewatch.models.model_file import Kind
+from modewatch.models.schema.layout import Layout
 from modewatch.offline_training.assembly.wording import duration
 from modewatch.offline_training.forecasting.course import Aim
 from modewatch.offline_training.forecasting.lives import Histories, choose_clock, prevented_by, wears

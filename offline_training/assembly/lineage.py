@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.events import UNSEEN_CATEGORY
 from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.hmm.inference import smooth
-from modewatch.models.layout import Layout
 from modewatch.models.model_file import MAX_NAME_LENGTH, Mode, Model, Severity
 from modewatch.models.records import Floats, Ints
+from modewatch.models.schema.events import UNSEEN_CATEGORY
+from modewatch.models.schema.layout import Layout
 from modewatch.models.sensors import Encoder
 from modewatch.models.tracking.clock import Clock
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.events import Events
-from modewatch.models.layout import Layout
 from modewatch.models.records import Floats, Ints
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.layout import Layout
 from modewatch.models.sensors import Encoder, Sensor
 from modewatch.models.tracking.clock import Clock
 from modewatch.offline_training.assembly import timing

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from modewatch.models.events import Events
 from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.hmm.inference import forward
 from modewatch.models.hmm.model import Hmm
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats, Ints
+from modewatch.models.schema.events import Events
 from modewatch.models.tracking.clock import Clock
 from modewatch.models.tracking.tracker import Tracker
 from modewatch.models.tracking.watching import Surprise

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modewatch.models.events import Events
-from modewatch.models.layout import Layout
 from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.layout import Layout
 from modewatch.models.tracking.clock import Clock
 from modewatch.models.tracking.steps import Stepper, Steps
 from modewatch.offline_training.forecasting.spells import Spells

@@ -3,8 +3,8 @@
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.events import Events, Verdict
 from modewatch.models.records import Floats, Ints
+from modewatch.models.schema.events import Events, Verdict
 from modewatch.models.tracking.clock import Clock
 from modewatch.models.tracking.steps import Stepper
 from modewatch.offline_training.logs.log import Log

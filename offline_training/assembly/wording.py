@@ -1,6 +1,6 @@
 """Lengths of time as people say them."""
 
-from modewatch.models.layout import SECONDS_IN, Layout
+from modewatch.models.schema.layout import SECONDS_IN, Layout
 
 
 def duration(length: float, layout: Layout) -> str:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.events import Events, Verdict
 from modewatch.models.forecast.forecaster import Forecaster
 from modewatch.models.forecast.laws import Forecasts, Target
 from modewatch.models.model_file import Model
 from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.schema.events import Events, Verdict
 from modewatch.models.tracking.outlook import Outlook
 from modewatch.models.tracking.tracker import Tracker
 from modewatch.offline_training.evaluation import accuracy

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from modewatch.models.layout import SECONDS_IN
-from modewatch.models.spelling import counted
+from modewatch.models.schema.layout import SECONDS_IN
+from modewatch.models.schema.spelling import counted
 from modewatch.offline_training.evaluation.accuracy import Band, Risks
 from modewatch.offline_training.evaluation.alerts import Alerting
 from modewatch.offline_training.evaluation.resampling import Compared, Figure

@@ -8,12 +8,12 @@ import numpy as np
 
 from modewatch.models.chain import Chain
 from modewatch.models.errors import InputError
-from modewatch.models.events import Events
 from modewatch.models.forecast.laws import Method
 from modewatch.models.forecast.table import make_grid
-from modewatch.models.layout import Layout
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats, Ints
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.layout import Layout
 from modewatch.offline_training.forecasting.chain_fit import fit_exits
 from modewatch.offline_training.forecasting.lives import Histories
 from modewatch.offline_training.forecasting.passages import Passages, Ticks, find_passages, history_ends

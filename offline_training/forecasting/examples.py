@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.chain import Chain
-from modewatch.models.events import Events
 from modewatch.models.model_file import Model
 from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.schema.events import Events
 from modewatch.models.tracking.means import ROWS, Signals
 from modewatch.models.tracking.outlook import Outlook
 from modewatch.models.tracking.tracker import Tracker

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from modewatch.models.events import Events
 from modewatch.models.forecast.age import AgeLaw
-from modewatch.models.layout import SECONDS_IN
 from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.layout import SECONDS_IN
 from modewatch.offline_training.forecasting.passages import Ticks, bits, history_ends
 from modewatch.offline_training.forecasting.validation.folds import Fold
 

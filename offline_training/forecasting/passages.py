@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modewatch.models.events import Events
-from modewatch.models.layout import Layout
 from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.layout import Layout
 
 
 class Passages(NamedTuple):

@@ -11,9 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from modewatch.models.errors import InputError
-from modewatch.models.layout import MAX_COLUMNS, Layout
 from modewatch.models.records import Floats
-from modewatch.models.spelling import (
+from modewatch.models.schema.layout import MAX_COLUMNS, Layout
+from modewatch.models.schema.spelling import (
     listed,
     machine_name,
     mark_field,

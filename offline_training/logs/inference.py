@@ -1,8 +1,8 @@
 """From the user's options and what a training log holds to its layout."""
 
 from modewatch.models.errors import InputError
-from modewatch.models.layout import Column, Layout
-from modewatch.models.spelling import as_text, listed, mark_field, name_key, natural_order, quoted
+from modewatch.models.schema.layout import Column, Layout
+from modewatch.models.schema.spelling import as_text, listed, mark_field, name_key, natural_order, quoted
 from modewatch.offline_training.logs.gathering import Gathering
 from modewatch.offline_training.logs.options import LogOptions
 from modewatch.offline_training.logs.placing import Placement

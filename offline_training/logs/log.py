@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from modewatch.models.events import Events
-from modewatch.models.layout import Layout
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.layout import Layout
 
 
 @dataclass(frozen=True)

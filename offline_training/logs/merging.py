@@ -8,11 +8,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.events import Events
-from modewatch.models.layout import SECONDS_IN, Column, Layout
 from modewatch.models.records import Floats, Ints
-from modewatch.models.spelling import as_text, missing_spellings, name_key, quoted
-from modewatch.models.times import format_time
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.layout import SECONDS_IN, Column, Layout
+from modewatch.models.schema.spelling import as_text, missing_spellings, name_key, quoted
+from modewatch.models.schema.times import format_time
 from modewatch.offline_training.logs.cells.columns import category_codes
 from modewatch.offline_training.logs.gathering import Gathering, Part
 from modewatch.offline_training.logs.tables.limits import check_readings

@@ -5,9 +5,9 @@ from pathlib import PurePath
 
 import numpy as np
 
-from modewatch.models.events import UNSEEN_CATEGORY
-from modewatch.models.spelling import as_text, counted, listed, name_key, quoted
-from modewatch.models.times import format_time
+from modewatch.models.schema.events import UNSEEN_CATEGORY
+from modewatch.models.schema.spelling import as_text, counted, listed, name_key, quoted
+from modewatch.models.schema.times import format_time
 from modewatch.offline_training.logs.gathering import Gathering
 from modewatch.offline_training.logs.log import Log
 

@@ -8,9 +8,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.layout import MACHINE_SEPARATOR, SECONDS_IN, Layout
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.spelling import (
+from modewatch.models.schema.layout import MACHINE_SEPARATOR, SECONDS_IN, Layout
+from modewatch.models.schema.spelling import (
     is_group,
     listed,
     missing_spellings,

@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.layout import DEFAULT_KIND, SECONDS_IN
-from modewatch.models.spelling import name_key, quoted
+from modewatch.models.schema.layout import DEFAULT_KIND, SECONDS_IN
+from modewatch.models.schema.spelling import name_key, quoted
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.logs.options import LogOptions
 

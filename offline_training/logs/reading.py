@@ -9,8 +9,8 @@ from os import PathLike
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.layout import DEFAULT_KIND, FAILURE_KIND, Layout
-from modewatch.models.spelling import (
+from modewatch.models.schema.layout import DEFAULT_KIND, FAILURE_KIND, Layout
+from modewatch.models.schema.spelling import (
     find_kind,
     listed,
     mark_field,

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from modewatch.models.errors import InputError
 from modewatch.models.files import replacing
-from modewatch.models.layout import Layout
 from modewatch.models.records import Floats
+from modewatch.models.schema.layout import Layout
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from modewatch.models.errors import InputError
 from modewatch.models.hmm.model import Hmm, SelectionPoint
-from modewatch.models.spelling import counted
+from modewatch.models.schema.spelling import counted
 from modewatch.offline_training.modes import em, validation
 from modewatch.offline_training.modes.batches import Batch, Batches
 from modewatch.offline_training.modes.drafts import Draft

@@ -10,7 +10,7 @@ import numpy as np
 
 from modewatch.models.hmm.model import SelectionPoint
 from modewatch.models.records import Floats, Ints
-from modewatch.models.spelling import counted
+from modewatch.models.schema.spelling import counted
 from modewatch.offline_training.modes import em
 from modewatch.offline_training.modes.batches import Batch, Batches
 from modewatch.offline_training.modes.drafts import Draft

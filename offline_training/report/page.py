@@ -8,7 +8,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from modewatch.models.errors import InputError
 from modewatch.models.files import replacing
 from modewatch.models.model_file import Model
-from modewatch.models.spelling import counted
+from modewatch.models.schema.spelling import counted
 from modewatch.offline_training.assembly.wording import duration
 from modewatch.offline_training.report import wording
 from modewatch.offline_training.report.automaton import draw_automaton

@@ -4,8 +4,8 @@ import math
 import textwrap
 import unicodedata
 
-from modewatch.models.layout import Layout
-from modewatch.models.times import format_time
+from modewatch.models.schema.layout import Layout
+from modewatch.models.schema.times import format_time
 
 
 def percent(share: float) -> str:

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from modewatch.models.layout import Column
 from modewatch.models.records import Floats, Ints
+from modewatch.models.schema.layout import Column
 from modewatch.offline_training.sensors.profiles import FEW_VALUES, Profile
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|serial|sn|index|seq|row|batch|lot)([\W_]|$))|[a-z]I[dD]$")

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from modewatch.models.layout import Column, Layout
 from modewatch.models.records import Floats, Ints
+from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.sensors import Sensor
 from modewatch.offline_training.sensors import copies, identifiers
 from modewatch.offline_training.sensors.encodings import MOSTLY, amount_sensor, numeric_sensor, text_sensor

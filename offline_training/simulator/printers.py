@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.layout import Layout
 from modewatch.models.records import Flags, Floats
+from modewatch.models.schema.layout import Layout
 from modewatch.offline_training.logs.writing import Labels, TableColumn, Times
 from modewatch.offline_training.simulator import nozzles
 from modewatch.offline_training.simulator.nozzles import (

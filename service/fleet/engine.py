@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modewatch.models.events import Events, Verdict
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.spelling import is_group
+from modewatch.models.schema.events import Events, Verdict
+from modewatch.models.schema.spelling import is_group
 from modewatch.models.tracking.tracker import Change
 from modewatch.service.fleet import outcomes
 from modewatch.service.fleet.estimator import Estimator

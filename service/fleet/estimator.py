@@ -4,10 +4,10 @@ import copy
 
 import numpy as np
 
-from modewatch.models.events import Events
 from modewatch.models.forecast.forecaster import Forecaster
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats
+from modewatch.models.schema.events import Events
 from modewatch.models.tracking.outlook import Outlook
 from modewatch.models.tracking.tracker import Tracker
 from modewatch.service.fleet.records import Table

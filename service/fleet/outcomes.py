@@ -7,8 +7,8 @@ maintenance would always look too late.
 
 import numpy as np
 
-from modewatch.models.events import Events
 from modewatch.models.model_file import Model
+from modewatch.models.schema.events import Events
 from modewatch.service.fleet.records import Table
 from modewatch.service.status import Counters, Outcome
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modewatch.models.events import Events
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats, Ints
-from modewatch.models.spelling import is_group, reaches
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.spelling import is_group, reaches
 from modewatch.service.fleet.shard import Shard
 from modewatch.service.messages.decoding import Decoded
 from modewatch.service.messages.routing import Router

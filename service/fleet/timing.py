@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from modewatch.models.layout import Layout
 from modewatch.models.records import Floats
+from modewatch.models.schema.layout import Layout
 from modewatch.service.fleet.roster import Lineup
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from pydantic_core import ValidationError, from_json
 
 from modewatch.models.errors import InputError
-from modewatch.models.events import Events
-from modewatch.models.layout import Layout
 from modewatch.models.records import Ints
-from modewatch.models.spelling import as_text, is_group, listed, missing_spellings, name_key, quoted
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.layout import Layout
+from modewatch.models.schema.spelling import as_text, is_group, listed, missing_spellings, name_key, quoted
 from modewatch.service.messages.envelopes import Messages, Unreadable
 from modewatch.service.messages.fields import (
     UNREADABLE,

@@ -10,8 +10,8 @@ from pydantic_core import CoreSchema, SchemaValidator
 from pydantic_core import core_schema as schema
 
 from modewatch.models.errors import InputError
-from modewatch.models.layout import Column, Layout
-from modewatch.models.spelling import (
+from modewatch.models.schema.layout import Column, Layout
+from modewatch.models.schema.spelling import (
     mark_field,
     missing_spellings,
     name_key,
@@ -20,7 +20,7 @@ from modewatch.models.spelling import (
     quoted,
     reading_parser,
 )
-from modewatch.models.times import EARLIEST, LARGEST_NUMBER, LATEST, SMALLEST_EPOCH, parse_time
+from modewatch.models.schema.times import EARLIEST, LARGEST_NUMBER, LATEST, SMALLEST_EPOCH, parse_time
 
 OFF_FIELD = "off"
 UNREADABLE = math.inf

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from pydantic_core import to_json
 
-from modewatch.models.events import Events
-from modewatch.models.layout import MACHINE_SEPARATOR, SECONDS_IN, Layout
 from modewatch.models.records import Ints
-from modewatch.models.spelling import format_marks
-from modewatch.models.times import format_time
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.layout import MACHINE_SEPARATOR, SECONDS_IN, Layout
+from modewatch.models.schema.spelling import format_marks
+from modewatch.models.schema.times import format_time
 from modewatch.service.messages.fields import Fields
 
 _UNSEEN = "(a category that the model does not know)"

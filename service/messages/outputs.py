@@ -6,7 +6,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from modewatch.models.records import Floats
-from modewatch.models.times import format_time
+from modewatch.models.schema.times import format_time
 from modewatch.service.fleet.engine import Announcement, Estimates
 from modewatch.service.fleet.estimator import Estimator, column_of
 from modewatch.service.messages.decoding import MAX_MESSAGE_BYTES

@@ -2,8 +2,8 @@
 
 from typing import TypeAlias
 
-from modewatch.models.layout import MACHINE_SEPARATOR, Layout
-from modewatch.models.spelling import machine_name, quoted, tidy
+from modewatch.models.schema.layout import MACHINE_SEPARATOR, Layout
+from modewatch.models.schema.spelling import machine_name, quoted, tidy
 from modewatch.service.client.partitioners import HASHES
 from modewatch.service.status import Reason
 

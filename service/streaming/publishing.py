@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.layout import Layout
+from modewatch.models.schema.layout import Layout
 from modewatch.service.client.admin import Admin
 from modewatch.service.client.connection import Interrupted
 from modewatch.service.client.producer import Producer

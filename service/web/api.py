@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from modewatch.models.model_file import Model
 from modewatch.models.records import Flags, Ints
-from modewatch.models.times import format_time
+from modewatch.models.schema.times import format_time
 from modewatch.service.status import Fleet, Health, Machine, Status, Survival
 from modewatch.service.web.urgency import LEVELS, by_urgency, due_levels, levels
 

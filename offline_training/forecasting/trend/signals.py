@@ -6,8 +6,8 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 from scipy.sparse.csgraph import connected_components
 
-from modewatch.models.layout import Layout
 from modewatch.models.records import Floats, Ints
+from modewatch.models.schema.layout import Layout
 from modewatch.models.sensors import Sensor
 from modewatch.models.tracking.means import Signal, Signals, measure
 

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from modewatch.models import times
 from modewatch.models.errors import InputError
-from modewatch.models.layout import Layout
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.spelling import as_text, number_with, quoted
+from modewatch.models.schema import times
+from modewatch.models.schema.layout import Layout
+from modewatch.models.schema.spelling import as_text, number_with, quoted
 from modewatch.offline_training.logs.cells.daylight import offsets_from_utc
 from modewatch.offline_training.logs.cells.numbers import Cells, distinct
 

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from modewatch.models.layout import MAX_CATEGORIES, Column, Layout
 from modewatch.models.records import Floats
-from modewatch.models.spelling import (
+from modewatch.models.schema.layout import MAX_CATEGORIES, Column, Layout
+from modewatch.models.schema.spelling import (
     as_text,
     listed,
     missing_spellings,

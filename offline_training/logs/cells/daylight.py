@@ -6,8 +6,8 @@ import numpy as np
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Floats, Ints
-from modewatch.models.spelling import quoted
-from modewatch.models.times import skipped_by_clocks, zone_offsets
+from modewatch.models.schema.spelling import quoted
+from modewatch.models.schema.times import skipped_by_clocks, zone_offsets
 
 _QUARTER_HOUR = 900
 """Every zone changes its offset on one."""

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from modewatch.models.errors import InputError
-from modewatch.models.layout import FAILURE_KIND, MAX_KINDS, Layout
 from modewatch.models.records import Ints
-from modewatch.models.spelling import (
+from modewatch.models.schema.layout import FAILURE_KIND, MAX_KINDS, Layout
+from modewatch.models.schema.spelling import (
     GROUP_SEPARATOR,
     KIND_SEPARATORS,
     find_kind,

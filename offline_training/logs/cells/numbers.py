@@ -1,6 +1,6 @@
 """Whole columns of cells as numbers and words.
 
-Plain cells are converted all at once. Each distinct other cell goes through `models.spelling`.
+Plain cells are converted all at once. Each distinct other cell goes through `models.schema.spelling`.
 """
 
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ import polars as pl
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Ints
-from modewatch.models.spelling import (
+from modewatch.models.schema.spelling import (
     TWO_WAY_NUMBER,
     as_text,
     number_with,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Flags
-from modewatch.models.spelling import as_text, listed, name_key, quoted, tidy
+from modewatch.models.schema.spelling import as_text, listed, name_key, quoted, tidy
 from modewatch.offline_training.logs.tables.limits import check_grid
 
 Codes: TypeAlias = NDArray[np.int32]

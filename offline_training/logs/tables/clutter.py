@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from modewatch.models.layout import Layout
 from modewatch.models.records import Flags, Ints
-from modewatch.models.spelling import name_key
+from modewatch.models.schema.layout import Layout
+from modewatch.models.schema.spelling import name_key
 from modewatch.offline_training.logs.tables.blocks import Block
 
 _EDGE_ROWS = 5

@@ -13,7 +13,7 @@ import polars as pl
 from pydantic_core import from_json
 
 from modewatch.models.errors import InputError
-from modewatch.models.spelling import name_key, quoted
+from modewatch.models.schema.spelling import name_key, quoted
 from modewatch.offline_training.logs.tables.blocks import (
     HEADER_ROWS,
     Block,

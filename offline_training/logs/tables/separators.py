@@ -4,7 +4,7 @@ import re
 import warnings
 from functools import lru_cache
 
-from modewatch.models.spelling import name_key
+from modewatch.models.schema.spelling import name_key
 from modewatch.offline_training.logs.tables.blocks import HEADER_ROWS, Expected
 
 _SAMPLE_LINES = 30

@@ -14,7 +14,7 @@ from typing import IO, Any, cast
 import polars as pl
 
 from modewatch.models.errors import InputError
-from modewatch.models.spelling import as_text, listed, name_key, natural_order
+from modewatch.models.schema.spelling import as_text, listed, name_key, natural_order
 from modewatch.offline_training.logs.options import Source
 from modewatch.offline_training.logs.tables.blocks import (
     HEADER_ROWS,

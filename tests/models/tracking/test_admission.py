@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from modewatch.models.events import Verdict
+from modewatch.models.schema.events import Verdict
 from modewatch.models.tracking.steps import Stepper
 from modewatch.models.tracking.tracker import Tracker
 from tests.building import NAN, events, mark, two_modes

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from modewatch.models.events import Events
 from modewatch.models.forecast.forecaster import Forecaster
+from modewatch.models.schema.events import Events
 from modewatch.models.tracking import means
 from modewatch.models.tracking.outlook import Outlook
 from modewatch.models.tracking.tracker import Tracker

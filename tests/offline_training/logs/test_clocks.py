@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from modewatch.models.errors import InputError
-from modewatch.models.times import parse_time
+from modewatch.models.schema.times import parse_time
 from modewatch.offline_training.logs.reading import read_log
 from tests.offline_training.logs.views import column, noted, times
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from modewatch.models.errors import InputError
-from modewatch.models.spelling import reading_parser
+from modewatch.models.schema.spelling import reading_parser
 from modewatch.offline_training.logs.reading import match_columns, read_log
 from tests.offline_training.logs.views import column, names, noted
 

@@ -1,7 +1,7 @@
 import pytest
 
 from modewatch.models.errors import InputError
-from modewatch.models.spelling import format_marks, parse_marks
+from modewatch.models.schema.spelling import format_marks, parse_marks
 from modewatch.offline_training.logs.reading import match_kinds, read_log
 from tests.offline_training.logs.views import column, marks, names, noted, times
 

@@ -3,8 +3,8 @@
 import pytest
 
 from modewatch.models.errors import InputError
-from modewatch.models.spelling import reading_parser
-from modewatch.models.times import parse_time
+from modewatch.models.schema.spelling import reading_parser
+from modewatch.models.schema.times import parse_time
 from modewatch.offline_training.logs.reading import LogOptions, read_log, read_training_log
 from tests.offline_training.logs.views import column, marks, names, noted, times
 

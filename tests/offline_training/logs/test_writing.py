@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from modewatch.models.errors import InputError
-from modewatch.models.layout import Layout
-from modewatch.models.times import format_time
+from modewatch.models.schema.layout import Layout
+from modewatch.models.schema.times import format_time
 from modewatch.offline_training.logs.reading import LogOptions, read_training_log
 from modewatch.offline_training.logs.writing import Labels, Times, write_table
 

@@ -2,8 +2,8 @@
 
 import math
 
-from modewatch.models.spelling import format_marks
-from modewatch.models.times import format_time
+from modewatch.models.schema.spelling import format_marks
+from modewatch.models.schema.times import format_time
 
 
 def column(log, name):

@@ -3,8 +3,8 @@ import pytest
 
 from modewatch.models.chain import Chain
 from modewatch.models.hmm.model import Hmm, Network, Regression, Table
-from modewatch.models.layout import Column, Layout
 from modewatch.models.model_file import Horizons, Mode, Model
+from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.sensors import Sensor
 from modewatch.models.summary import ModeProfile, SensorProfile, Summary
 from modewatch.models.tracking.clock import Clock

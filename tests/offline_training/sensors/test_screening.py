@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from modewatch.models.events import Events
-from modewatch.models.layout import Column, Layout
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.sensors import Encoder
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.sensors.counters import find_counters

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modewatch.models.errors import InputError
-from modewatch.models.events import Events
-from modewatch.models.layout import Column, Layout
-from modewatch.models.times import parse_time
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.layout import Column, Layout
+from modewatch.models.schema.times import parse_time
 from modewatch.service.messages.decoding import MAX_DEPTH, Decoder
 from modewatch.service.messages.envelopes import Messages
 from modewatch.service.messages.history import EventWriter

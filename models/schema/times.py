@@ -9,8 +9,8 @@ from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from modewatch.models.errors import InputError
-from modewatch.models.layout import Layout
-from modewatch.models.spelling import as_text, parse_number, quoted, tidy
+from modewatch.models.schema.layout import Layout
+from modewatch.models.schema.spelling import as_text, parse_number, quoted, tidy
 
 DAY_FIRST = "%d/%m/%Y"
 MONTH_FIRST = "%m/%d/%Y"

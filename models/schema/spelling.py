@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from modewatch.models.errors import InputError
-from modewatch.models.events import UNSEEN_CATEGORY
-from modewatch.models.layout import DEFAULT_KIND, MACHINE_SEPARATOR, SECONDS_IN, Column, Layout
+from modewatch.models.schema.events import UNSEEN_CATEGORY
+from modewatch.models.schema.layout import DEFAULT_KIND, MACHINE_SEPARATOR, SECONDS_IN, Column, Layout
 
 MISSING = frozenset(
     {"", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "?", ".", "na", "n/a", "n.a.", "nan", "null"}

@@ -1,0 +1,1 @@
+"""A log's layout, events as arrays, and the spellings that logs and live messages share."""
