@@ -32,7 +32,11 @@ def test_the_model_opens_whole():
 def test_a_machine_goes_on_from_its_stored_state():
     tracker = Tracker(load_model(HERE / "model-1.json"))
     record = (HERE / "state-1.bin").read_bytes()
-    heads, states = RecordFormat(tracker.model, tracker.states.shape[1], 6).read(Signature.read(record), [record])
+    heads, states = RecordFormat(tracker.model, tracker.states.shape[1], 6).read(
+        Signature.read(record), [record]
+    )
     assert (heads["offset"][0], heads["last_reading"][0], heads["off"][0]) == (4711, 100.0, True)
     tracker.states = states.copy()
-    assert next_estimate(tracker) == pytest.approx(json.loads((HERE / "estimate-1.json").read_text()), rel=1e-9)
+    assert next_estimate(tracker) == pytest.approx(
+        json.loads((HERE / "estimate-1.json").read_text()), rel=1e-9
+    )
