@@ -44,7 +44,8 @@ def test_links_and_make_targets_exist(page):
             assert anchor in {
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             }
+    code = blocks(page, "console") + "".join(re.findall(r"`make [^`]*`", text))
     rules = "".join(path.read_text() for path in [ROOT / "Makefile", *(ROOT / "make").glob("*.mk")])
-    assert set(re.findall(r"(?:^|`)make ([a-z-]+)", text, re.MULTILINE)) <= set(
+    assert set(re.findall(r"(?:^|`)make ([a-z-]+)", code, re.MULTILINE)) <= set(
         re.findall(r"^([a-z-]+):", rules, re.MULTILINE)
     )

@@ -2,7 +2,7 @@
 
 import threading
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -201,9 +201,9 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             await self._consumer._cluster.request_update()
         await self._consumer._coordinator.ensure_active_group_async()
 
-    def committed(self, waiting: Callable[[], None]) -> dict[int, Offset]:
+    def committed(self, partitions: Iterable[int], waiting: Callable[[], None]) -> dict[int, Offset]:
         """The group's offsets for these partitions, once no open transaction can still change them."""
-        wanted = [TopicPartition(self._topic, partition) for partition in self.partitions or ()]
+        wanted = [TopicPartition(self._topic, partition) for partition in partitions]
         while True:
             with sorting_errors(), suppress(errors.KafkaTimeoutError):
                 found = self._consumer._coordinator.fetch_committed_offsets(wanted, timeout_ms=500)

@@ -122,10 +122,11 @@ class TransactionalProducer(Producer):
             self._await_batches(batches, deadline)
             self._await(self._manager.begin_commit(), deadline)
 
-    def abort_forgotten(self, partitions: Iterable[tuple[str, int]], generation: object) -> None:
-        """Write this producer's abort marker to these partitions and the group's offsets. Close it next.
+    def end_forgotten(self, partitions: Iterable[tuple[str, int]], generation: object, commit: bool) -> None:
+        """Write this producer's marker to these partitions and the group's offsets.
 
-        A broker that crashes can forget a transaction that is open there, and nothing else would end it.
+        A broker that ends a transaction while it is starting up writes no markers (seen on Kafka 4.4.0).
+        The messages then hang until the producer's next marker, and share its fate.
         """
         with sorting_errors():
             self._producer.begin_transaction()
@@ -133,7 +134,7 @@ class TransactionalProducer(Producer):
                 self._manager.maybe_add_partition_to_transaction(TopicPartition(topic, partition))
             deadline = time.monotonic() + self._patience
             self._await(self._manager.send_offsets_to_transaction({}, generation), deadline)
-            self._await(self._manager.begin_abort(), deadline)
+            self._await(self._manager.begin_commit() if commit else self._manager.begin_abort(), deadline)
 
     def _await(self, request: Any, deadline: float) -> None:
         self._producer._sender.wakeup()

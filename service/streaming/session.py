@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 
 from modewatch.service.client.admin import Admin
 from modewatch.service.client.connection import Interrupted
@@ -32,12 +33,28 @@ class _TopicsChanged(Interrupted):
     """The next session will find out what the change means."""
 
 
+@dataclass
+class Writer:
+    """What one session hands to the next."""
+
+    name: str
+    """The transactional id."""
+    unsettled: dict[int, Offset] | None
+    """The offsets of a transaction whose end was not seen."""
+
+
 class Session:
-    """The clients, which `cleanup` closes. `name` is the transactional id, the same in each session."""
+    """The clients, which `cleanup` closes."""
 
     def __init__(
-        self, settings: ServeSettings, name: str, monitor: Monitor, stop: threading.Event, cleanup: ExitStack
+        self,
+        settings: ServeSettings,
+        writer: Writer,
+        monitor: Monitor,
+        stop: threading.Event,
+        cleanup: ExitStack,
     ) -> None:
+        self._writer = writer
         self.settings, self._monitor, self._stop = settings, monitor, stop
         # A dead replica's open transaction holds up its successor until it times out, so both waits are one.
         patience = settings.session_timeout
@@ -46,7 +63,9 @@ class Session:
         self._state_identity = self.admin.identity(settings.topic("state"))
         self.rejects_need_keys = self.admin.cleanup_policy(settings.topic("rejected")) != "delete"
         """A compacted topic refuses a message with no key."""
-        self._producer = cleanup.enter_context(closing(TransactionalProducer(settings, name, patience)))
+        self._producer = cleanup.enter_context(
+            closing(TransactionalProducer(settings, writer.name, patience))
+        )
         self.member = cleanup.enter_context(closing(Member(settings)))
         self._asked = self._answered = self._polled = time.monotonic()
 
@@ -61,6 +80,7 @@ class Session:
         """Each commit's note is unique, so a replica can tell whether another has had a partition since."""
         note = note or f"{uuid.uuid4().hex}@{self._state_identity}"
         noted = {partition: Offset(offset, note) for partition, offset in offsets.items()}
+        self._writer.unsettled = noted
         try:
             self._producer.commit(
                 [parcel for parcel in parcels if parcel.keys], noted, self.member.generation
@@ -68,6 +88,7 @@ class Session:
         except Interrupted:
             self._monitor.count(Counters(aborts=1))
             raise
+        self._writer.unsettled = None
         return noted
 
     def settled_offsets(self) -> dict[int, Offset]:
@@ -77,14 +98,23 @@ class Session:
         def waiting() -> None:
             self.waiting()
             if time.monotonic() > deadline:
-                outputs = [(topic, at) for topic, count in self._counts.items() for at in range(count)]
-                self._producer.abort_forgotten(outputs, self.member.generation)
+                self._end_forgotten(commit=False)
                 raise Hanging(
                     "it keeps a transaction open past its timeout. This replica has aborted any of its own. "
                     "If this recurs, use kafka-transactions.sh find-hanging and abort"
                 )
 
-        return self.member.committed(waiting)
+        unsettled = self._writer.unsettled
+        committed = self.member.committed({*(self.member.partitions or ()), *(unsettled or ())}, waiting)
+        if unsettled is not None:
+            # Otherwise the next commit could bring an aborted transaction's changes to life.
+            self._end_forgotten(commit=bool(unsettled.items() & committed.items()))
+        return committed
+
+    def _end_forgotten(self, commit: bool) -> None:
+        outputs = [(topic, at) for topic, count in self._counts.items() for at in range(count)]
+        self._producer.end_forgotten(outputs, self.member.generation, commit)
+        self._writer.unsettled = None
 
     def has_state_of(self, committed: Offset) -> bool:
         """Whether the state that was written with this offset went to the state topic as it is now."""

@@ -7,8 +7,8 @@
 5. Only now put the copies in place, where HTTP sees them.
 
 Any error ends the session. The next one fences the old producer, which settles its transaction one way or
-the other. It then reads the group's offsets, restores each partition whose offset is not the very one last
-committed here, and rewinds.
+the other. It then reads the group's offsets, writes that outcome's markers in case the broker did not,
+restores each partition whose offset is not the very one last committed here, and rewinds.
 """
 
 import logging
@@ -28,7 +28,7 @@ from modewatch.service.reloading import ModelSource
 from modewatch.service.settings import ServeSettings
 from modewatch.service.status import Counters, Reason
 from modewatch.service.streaming.backlog import Backlog
-from modewatch.service.streaming.session import Hanging, Session, Stopped
+from modewatch.service.streaming.session import Hanging, Session, Stopped, Writer
 from modewatch.service.streaming.takeover import Holding, Takeover
 
 _FOLLOWING, _WAITING = "following the topic", "waiting for the broker"
@@ -44,7 +44,9 @@ class Stream:
         self, settings: ServeSettings, models: ModelSource, monitor: Monitor, stop: threading.Event
     ) -> None:
         self._settings, self._models, self._monitor, self._stop = settings, models, monitor, stop
-        self._name = f"{settings.topic_prefix}-{settings.instance_id or uuid.uuid4()}"
+        name = f"{settings.topic_prefix}-{settings.instance_id or uuid.uuid4()}"
+        # An earlier process of this name may have died inside a transaction.
+        self._writer = Writer(name, {} if settings.instance_id else None)
         self._holdings: dict[int, Holding] = {}
         self._complained: dict[str, float] = {}
         self._engine: Engine | None = None
@@ -55,7 +57,7 @@ class Stream:
         while not self._stop.is_set():
             with ExitStack() as cleanup, suppress(Stopped):
                 try:
-                    session = Session(self._settings, self._name, self._monitor, self._stop, cleanup)
+                    session = Session(self._settings, self._writer, self._monitor, self._stop, cleanup)
                     while not self._stop.is_set():
                         with suppress(Rebalanced):
                             self._serve_assignment(session)

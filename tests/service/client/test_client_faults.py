@@ -63,7 +63,7 @@ def test_a_past_generation_cannot_commit_and_its_offsets_do_not_ride_along_later
     with pytest.raises(Interrupted):
         producer.commit([clients.parcel(b"fenced")], {0: Offset(500, "")}, past)
     clients.producer().commit([clients.parcel(b"kept")], {1: Offset(7, "note")}, member.generation)
-    assert member.committed(lambda: None) == {1: Offset(7, "note")}
+    assert member.committed(range(3), lambda: None) == {1: Offset(7, "note")}
     assert clients.read() == [b"kept"]
     assert [m.value for m in clients.topics.read("state", "read_uncommitted")][-1] == b"kept"
 
