@@ -21,7 +21,7 @@ from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.logs.reading import match_kinds
 from modewatch.offline_training.logs.writing import Labels, TableColumn, Times
 
-_ROWS_PER_PART = 50_000
+_ROWS_PER_PART = 100_000
 _FORECAST_COLUMNS = ("remaining_mean", "remaining_p05", "remaining_p50", "remaining_p95")
 _HORIZON_COLUMNS = ("risk", "remaining_capped")
 
@@ -100,9 +100,8 @@ def predict(model: Model, log: Log, options: PredictionOptions) -> Prediction:
         notes.append(f"{refused} rows were left out: their times are from a wrong clock.")
     if options.changes:
         return Prediction(_changes_table(model, log, [c for part in parts for c in part.changes]), notes)
-    machine, time, mode, probability, *figures = np.hstack(
-        [rows for part in parts for rows in part.estimates]
-    )
+    batches = [rows for part in parts for rows in part.estimates]
+    machine, time, mode, probability, *figures = in_parallel(np.concatenate, zip(*batches, strict=True))
     table: dict[str, TableColumn] = {
         "machine": Labels(machine.astype(np.int64), log.machines),
         "time": Times(time, log.layout),

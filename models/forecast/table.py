@@ -7,6 +7,7 @@ from modewatch.models.compiled import exact, inlined, kernel
 from modewatch.models.records import Flags, Floats
 
 _GROWTH = 1.05
+_NEGLIGIBLE = 1e-12
 QUANTILES = (0.05, 0.5, 0.95)
 _UNKNOWN_SHARE = 0.05
 """A mean is withheld when more than this share of it comes from times that the data never reached."""
@@ -81,12 +82,20 @@ def up_to(grid: Floats, ticks: float, whole: bool = True) -> Floats:
 @exact
 def mix(weights: Floats, table: Floats, share: float, survival: Floats) -> None:
     """Add to `survival`, (M, G), a share of the product of entry weights and passage table."""
+    last, extents = len(table) - 1, np.zeros(len(table), np.int64)
+    for phase in range(len(table)):
+        # Survival only falls, and a narrow law is over long before the table is.
+        extents[phase] = np.searchsorted(-table[phase], -_NEGLIGIBLE)
     for row in range(len(weights)):
-        for phase in range(len(table)):
-            weight = share * weights[row, phase]
-            if weight > 1e-12:
-                for column in range(table.shape[1]):
-                    survival[row, column] += weight * table[phase, column]
+        # Four phases at a time, because loading and storing the curve costs more than the arithmetic.
+        for i in range(0, len(table), 4):
+            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+            a, b = share * weights[row, i], share * weights[row, j] * (j > i)
+            c, d = share * weights[row, k] * (k > j), share * weights[row, m] * (m > k)
+            if a + b + c + d > _NEGLIGIBLE:
+                for column in range(max(extents[i], extents[j], extents[k], extents[m])):
+                    pair = a * table[i, column] + b * table[j, column]
+                    survival[row, column] += pair + (c * table[k, column] + d * table[m, column])
 
 
 @inlined

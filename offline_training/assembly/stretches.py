@@ -11,7 +11,7 @@ from modewatch.models.tracking.clock import Clock
 from modewatch.models.tracking.steps import Stepper, Steps
 from modewatch.offline_training.forecasting.spells import Spells
 
-_MOST_NUMBERS = 20_000_000
+_MOST_NUMBERS = 10_000_000
 _BLOCKS = 24
 _LONGEST_FILLED_GAP = 4
 """In steps. A shorter gap is filled with empty steps, and a longer one ends a run."""

@@ -13,7 +13,8 @@ from modewatch.models.tracking.outlook import Outlook
 from modewatch.models.tracking.tracker import Tracker
 
 _MOST_EXAMPLES = 120_000
-_MOST_NUMBERS = 20_000_000
+_MOST_NUMBERS = 10_000_000
+_HUGE_LOG = 100_000_000
 _MOST_REPLAYED = 1_500_000
 _ENTRIES = 3000
 _ENTRIES_PER_LIFE = 12
@@ -42,10 +43,12 @@ class Itinerary:
         count = len(events.time)
         features = ROWS * (len(model.layout.columns) + model.hmm.modes)
         self._model, self._events, self._columns = model, events, columns
-        self._kept = random.random(count) < min(_MOST_EXAMPLES, _MOST_NUMBERS // features) / count
+        # A huge log needs the memory itself.
+        room = 0.5 if events.values.size > _HUGE_LOG else 1.0
+        self._kept = random.random(count) < room * min(_MOST_EXAMPLES, _MOST_NUMBERS // features) / count
         self._replay: tuple[Ints, Events, Flags] | None = None
         if model.kinds:
-            self._replay = _late_entries(events, life, random)
+            self._replay = _late_entries(events, life, int(room * _ENTRIES), random)
 
     def collect(self, signals: Signals | None, phases: Chain | None) -> Examples:
         model = self._model
@@ -68,10 +71,12 @@ class Itinerary:
         return outlooks, np.concatenate(places)
 
 
-def _late_entries(events: Events, life: float, random: np.random.Generator) -> tuple[Ints, Events, Flags]:
+def _late_entries(
+    events: Events, life: float, most: int, random: np.random.Generator
+) -> tuple[Ints, Events, Flags]:
     """Stretches that start at random rows, each as a machine of its own. Half know their earlier marks."""
     count, length = len(events.time), int(1.5 * life) + 2
-    entries = int(np.clip(min(_ENTRIES_PER_LIFE * count / life, _MOST_REPLAYED / length), 4, _ENTRIES))
+    entries = int(np.clip(min(_ENTRIES_PER_LIFE * count / life, _MOST_REPLAYED / length), 4, most))
     starts = np.sort(random.integers(0, count, entries))
     history = np.searchsorted(events.machine, [events.machine[starts], events.machine[starts] + 1])
     marked = np.flatnonzero(events.marks)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
@@ -92,7 +93,16 @@ def _log_blocks(sources: Sequence[Source], layout: Layout, events: Sequence[Sour
         if set(paths) & {str(source) for source in events if isinstance(source, str | PathLike)}:
             raise InputError("--events names the log itself. For marks in the log, give --maintenance COL.")
         raise _empty(paths[0] if paths else "the log")
-    return itertools.chain([first], blocks)
+    return itertools.chain([first], _one_ahead(blocks))
+
+
+def _one_ahead(blocks: Iterator[Block]) -> Iterator[Block]:
+    """Split the next block on another core while this one's cells are read."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(lambda: next(blocks, None))
+        while (block := coming.result()) is not None:
+            coming = pool.submit(lambda: next(blocks, None))
+            yield block
 
 
 def _empty(label: str) -> InputError:

@@ -38,6 +38,7 @@ class Inputs:
         self._centre = raw.mean(axis=0)
         raw -= self._centre
         values = raw @ mapping
+        del raw
         spread = values.std(axis=0)
         scale = np.diag(np.where(spread > 1e-9, 1 / np.maximum(spread, 0.1), 0.0))
         if view.whiten:
