@@ -1,6 +1,6 @@
 """Time every command, the Python API and each HTTP endpoint on a simulated log, and on 10 and 100 times it.
 
-Run it on an idle machine. The seed is one that no setting was chosen on.
+Run it on an idle machine, with the kernels compiled. The seed is one that no setting was chosen on.
 """
 
 import argparse
@@ -84,7 +84,6 @@ def column(printers):
 
 def scaling():
     with redirect_stdout(sys.stderr):
-        column(PRINTERS[0])  # Compiles the kernels and fills the file cache.
         columns = [column(printers) for printers in PRINTERS]
     print(
         "| |",

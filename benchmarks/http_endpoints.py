@@ -1,18 +1,14 @@
-"""Time each HTTP endpoint of a running service, on simulated fleets of growing size."""
+"""Time each HTTP endpoint of a running service on a simulated fleet."""
 
-import argparse
 import statistics
-import sys
 import tempfile
 import time
-from contextlib import redirect_stdout
 from pathlib import Path
 from urllib.parse import urlencode
 
 from tests.service.web.plant import Client
 from tests.serving import Served, modewatch
 
-SIZES = (100, 1000, 10_000)
 REPEATS = 7
 
 
@@ -40,28 +36,3 @@ def _timed(service, path):
         body = service.get(path)
         times.append(time.perf_counter() - began)
     return statistics.median(times), len(body)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", type=Path, help="of simulated printers (default: train one with 6 modes)")
-    parser.add_argument("--machines", type=int, nargs="+", default=SIZES)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, redirect_stdout(sys.stderr):
-        model = options.model or Path(folder, "model.json")
-        if not options.model:
-            modewatch("simulate", "--printers", 4, "--days", 15, "-o", Path(folder, "past.csv"))
-            modewatch("train", Path(folder, "past.csv"), "--modes", 6, "-o", model)
-        results = [time_endpoints(model, machines) for machines in options.machines]
-    print("| endpoint |", " | ".join(f"{machines:,} machines" for machines in options.machines), "|")
-    print("|---|" + "---:|" * len(results))
-    for label in results[0]:
-        cells = [
-            f"{1000 * seconds:.1f} ms, {size / 1000:,.0f} kB" for seconds, size in (r[label] for r in results)
-        ]
-        path, *note = label.split(" ", 1)
-        print(f"| `{path}`", *note, "|", " | ".join(cells), "|")
-
-
-if __name__ == "__main__":
-    main()

@@ -2,7 +2,7 @@ COMPOSE ?= docker compose
 STACK := $(COMPOSE) --project-name modewatch --file deploy/compose.yaml --env-file deploy/.env
 export IMAGE_STORE ?= $(CURDIR)/build/image
 
-.PHONY: stack stack-down smoke dashboards deploy-tools image-test bench-http
+.PHONY: stack stack-down smoke dashboards deploy-tools image-test
 
 TEST_NEEDS += deploy-tools
 
@@ -36,6 +36,3 @@ image-test: $(INSTALLED) kafka
 	@tests/deploy/install.sh buildah:buildah debootstrap:debootstrap qemu-x86_64-static:qemu-user-static
 	tests/deploy/build_image.sh
 	$(BIN)/pytest --capture=no tests/deploy/image_checks.py
-
-bench-http: $(INSTALLED)
-	$(BIN)/python -m benchmarks.http_endpoints
