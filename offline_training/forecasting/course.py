@@ -11,7 +11,7 @@ from modewatch.models.errors import InputError
 from modewatch.models.forecast.laws import Method
 from modewatch.models.forecast.table import make_grid
 from modewatch.models.model_file import Model
-from modewatch.models.records import Floats, Ints
+from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import Layout
 from modewatch.offline_training.forecasting.chain_fit import fit_exits
@@ -95,8 +95,7 @@ class Course:
     def pace(self) -> float:
         """Steps on the clock for each step of the spells: above 1 where they skip routine gaps."""
         gaps = np.diff(self.events.time[self.rows])
-        stops = history_ends(self.events)
-        stops[self.histories.outages] = True
+        stops = history_ends(self.events, self.histories.outages)
         # Neighbouring steps of one history, with no outage between them and no rows that sampling skipped.
         joined = (np.diff(np.append(0, np.cumsum(stops))[self.rows]) == 0) & (np.diff(self.rows) < _SKIPPED)
         return (
@@ -137,13 +136,13 @@ class Course:
 
     def chain_for(self, fold: Fold) -> Chain:
         """The model's chain, with hazards from the fold's training steps alone."""
-        known = fold.trains(self.events.machine[self.rows], self.events.time[self.rows])
+        known = self._known_to(fold)
         exits = fit_exits(self.occupancy, self.spells, len(self.model.kinds), known)
         return self.model.chain.model_copy(update={"exits": exits})
 
     def spells_for(self, fold: Fold) -> Spells:
         spells = self.spells
-        known = fold.trains(self.events.machine[self.rows], self.events.time[self.rows])
+        known = self._known_to(fold)
         lengths = np.add.reduceat(known.astype(np.int64), spells.offsets[:-1])
         kept, whole = lengths > 0, lengths == np.diff(spells.offsets)
         offsets = np.append(0, np.cumsum(lengths[kept]))
@@ -154,3 +153,7 @@ class Course:
             spells.new[kept],
             (spells.closed_by * whole)[kept],
         )
+
+    def _known_to(self, fold: Fold) -> Flags:
+        """The steps of the spells that the fold trains on."""
+        return fold.trains(self.events.machine[self.rows], self.events.time[self.rows])

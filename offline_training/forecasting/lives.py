@@ -61,8 +61,7 @@ class Histories(NamedTuple):
     @staticmethod
     def of(events: Events, first_readings: Ints, outages: Ints, born: Floats) -> "Histories":
         """`first_readings` holds each machine's first row with a reading, or a row past the end."""
-        stops = history_ends(events)
-        stops[outages] = True
+        stops = history_ends(events, outages)
         bounds = stops | (events.marks != 0)
         bounds[outages + 1] = bounds[first_readings[first_readings < len(bounds)]] = True
         rows = np.flatnonzero(bounds)

@@ -47,9 +47,12 @@ def bits(kinds: Sequence[int]) -> int:
     return sum(1 << kind for kind in set(kinds))
 
 
-def history_ends(events: Events) -> Flags:
-    """True for each machine's last event, in events sorted by machine and time."""
-    return np.append(events.machine[1:] != events.machine[:-1], True)
+def history_ends(events: Events, outages: Ints | None = None) -> Flags:
+    """True for each machine's last event and at these outages, in events sorted by machine and time."""
+    ends = np.append(events.machine[1:] != events.machine[:-1], True)
+    if outages is not None:
+        ends[outages] = True
+    return ends
 
 
 def find_passages(
@@ -65,15 +68,13 @@ def find_passages(
     A mark of a kind in `censors`, a row in `outages` or the end of the history censors the passage. In a log
     of intervals, the passage is the next row's interval.
     """
-    last = history_ends(events)
     if layout.interval is not None:
+        last = history_ends(events)
         column = [column.name for column in layout.columns].index(layout.interval)
         following = events.values[np.minimum(rows + 1, len(last) - 1), column]
         observed = ~last[rows] & (following >= 0)
         return Passages(np.where(observed, following, 0.0), observed)
-    if outages is not None:
-        last[outages] = True
-    stops = np.flatnonzero(last | (events.marks & bits([*ends, *censors]) != 0))
+    stops = np.flatnonzero(history_ends(events, outages) | (events.marks & bits([*ends, *censors]) != 0))
     stop = stops[np.searchsorted(stops, rows)]
     return Passages(events.time[stop] - events.time[rows], events.marks[stop] & bits(ends) != 0)
 
