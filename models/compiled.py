@@ -1,14 +1,12 @@
 """The numba settings that every kernel shares, and running kernels on all the cores."""
 
-import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from importlib import import_module
-from pathlib import Path
 from typing import TypeVar, cast
 
 import numba
+
+from modewatch.models.checksums import checksum
 
 Function = TypeVar("Function", bound=Callable[..., object])
 Item = TypeVar("Item")
@@ -55,16 +53,5 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
 def _compiled(function: Function, **options: object) -> Function:
     # numba checks only a kernel's own file, so an upgrade could leave it running an old copy of a step or a
     # record from another. The cache's files take the function's name, so that carries the others' checksum.
-    function.__qualname__ += f"_{_checksum(function.__module__.split('.')[1]):08x}"
+    function.__qualname__ += f"_{checksum(function.__module__):08x}"
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
-
-
-@cache
-def _checksum(package: str) -> int:
-    """Of the files whose code a kernel in this package may hold: all the models, and its kernels."""
-    checksum = 0 if package == "models" else _checksum("models")
-    for path in sorted(Path(*import_module(f"modewatch.{package}").__path__).rglob("*.py")):
-        source = path.read_bytes()
-        if package == "models" or b"models.compiled" in source:
-            checksum = zlib.crc32(source, checksum)
-    return checksum

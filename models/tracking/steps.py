@@ -267,3 +267,19 @@ class Stepper:
             last_maintenance=np.empty((count, self.kinds)),
             readings=np.empty((count, self.channels)),
         )
+
+
+def gather_steps(layout: Layout, clock: Clock, events: Events) -> tuple[Steps, Ints]:
+    """The steps of a sorted log, and for each machine the marks that follow its last reading."""
+    stepper = Stepper(layout, clock)
+    states = np.full((int(events.machine.max(initial=-1)) + 1, stepper.width), np.nan)
+    return stepper.advance(states, events)[1], stepper.present(states).marks
+
+
+def on_a_wrong_clock(layout: Layout, clock: Clock, events: Events) -> Flags:
+    """The events of a sorted log that the service would refuse for their times."""
+    stepper = Stepper(layout, clock)
+    states = np.full((int(events.machine.max(initial=-1)) + 1, stepper.width), np.nan)
+    batches = (events.take(slice(start, start + 65_536)) for start in range(0, len(events.time), 65_536))
+    wrong: Flags = np.concatenate([stepper.advance(states, batch)[0] for batch in batches]) == _CLOCK_JUMP
+    return wrong
