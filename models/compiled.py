@@ -1,7 +1,9 @@
 """The numba settings that every kernel shares, and running kernels on all the cores."""
 
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from typing import TypeVar, cast
 
 import numba
@@ -54,4 +56,19 @@ def _compiled(function: Function, **options: object) -> Function:
     # numba checks only a kernel's own file, so an upgrade could leave it running an old copy of a step or a
     # record from another. The cache's files take the function's name, so that carries the others' checksum.
     function.__qualname__ += f"_{checksum(function.__module__):08x}"
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
+    jit = partial(numba.njit, nogil=True, error_model="numpy", **options)
+    try:
+        return cast(Function, jit(cache=True)(function))
+    except RuntimeError:
+        # numba found no folder to write to. A shared temporary one would run code that others can replace.
+        _warn_of_no_cache()
+        return cast(Function, jit(cache=False)(function))
+
+
+@cache
+def _warn_of_no_cache() -> None:
+    print(
+        "modewatch: found no folder to keep compiled code in, so every start compiles it again. "
+        "Set NUMBA_CACHE_DIR to a folder that only you can write to.",
+        file=sys.stderr,
+    )
