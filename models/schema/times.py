@@ -1,16 +1,18 @@
-"""How times are spelled, in a log's cell or a live event's field."""
+"""Which time a log's cell or a live event's field spells. What cannot be read raises InputError."""
 
 import math
 import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
-from zoneinfo import ZoneInfo
 
 from modewatch.models.errors import InputError
 from modewatch.models.schema.layout import Layout
-from modewatch.models.schema.spelling import as_text, parse_number, quoted, tidy
+from modewatch.models.schema.numbers import parse_number
+from modewatch.models.schema.spelling import as_text, quoted, tidy
+from modewatch.models.schema.zones import skipped_by_clocks, zone_offsets
 
 DAY_FIRST = "%d/%m/%Y"
 MONTH_FIRST = "%m/%d/%Y"
@@ -21,9 +23,12 @@ SMALLEST_EPOCH = 1e8
 """1973. A smaller number is more likely a count than a timestamp."""
 EPOCH_UNITS = ((1e11, 1e6), (1e14, 1e3), (1e17, 1.0), (math.inf, 1e-3))
 """Numbers below each bound count in units of so many microseconds."""
+DAY_AND_MONTH = re.compile(r"\D*(\d{1,2})[/. -](\d{1,2})[/. -]\d\d")
 
 _EPOCH = datetime(1970, 1, 1)
 _EXCEL_DAYS_BEFORE_EPOCH = 25569
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::.*|[Z+-].*)?|T\d\d(?:\d\d(?:\d\d.*|[Z+-].*)?|Z)?)?")
+"""Without the forms that Python would misread, such as 12.30 for a third of a second past noon."""
 _CLOCK = re.compile(
     r"(?:^|[ T_])(?P<hour>[0-9]{1,2})[:.h](?P<minute>[0-9]{2})"
     r"(?:[:.](?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?"
@@ -46,23 +51,61 @@ class TwoWayDateError(InputError):
     """A date such as 03/04/2025, with nothing to say which number is the month."""
 
 
-def parse_time(value: object, layout: Layout, after: float = -math.inf) -> float:
-    """The time in a field, or in the list of the fields that `layout.time` names.
-
-    `after`, the machine's previous time, places a local time in the hour that the clocks repeat.
-    """
-    if isinstance(value, bool | dict) or value is None:
-        raise InputError(f"{quoted(value)} is not a time.")
-    text = " ".join(map(as_text, value)) if isinstance(value, list | tuple) else as_text(value)
+def time_meanings(value: str | float, layout: Layout) -> tuple[float, float]:
+    """A lone time's earlier and later meaning, which differ only in the hour that the clocks repeat."""
     if not layout.timestamps:
-        return plain_time(text, layout)
-    seconds, offset = parse_moment(text, layout.time_format)
+        time = plain_time(value, layout)
+        return time, time
+    try:
+        seconds, offset = parse_moment(value, layout)
+    except InputError:
+        if (order := later_order([as_text(value)], layout)) == layout.time_format:
+            raise
+        seconds, offset = parse_moment(value, layout.model_copy(update={"time_format": order}))
     if offset is not None or layout.timezone is None:
-        return seconds
+        return seconds, seconds
     first, second = zone_offsets(seconds, layout.timezone)
     if first < second:
-        raise InputError(skipped_by_clocks(text, layout.timezone))
-    return seconds - (second if seconds - first < after else first)
+        raise InputError(skipped_by_clocks(as_text(value), layout.timezone))
+    return seconds - first, seconds - second
+
+
+def time_part(text: str, position: int) -> str:
+    """One of several time columns, without what spreadsheets add: a midnight, or their first day."""
+    padding = r"^(1899-12-3[01]|1900-01-01)[ T]" if position else r"[ T]00:00(:00(\.0+)?)?$"
+    return re.sub(padding, "", text.strip())
+
+
+def joined_time(parts: Sequence[object]) -> str:
+    """The text that several time columns spell together."""
+    return " ".join(time_part(as_text(part), position) for position, part in enumerate(parts)).strip()
+
+
+def shown_order(texts: Iterable[str]) -> str | None:
+    """The order of day and month, if some of the dates show it and none shows the other."""
+    dates = [date.groups() for date in map(DAY_AND_MONTH.match, {text[:22] for text in texts}) if date]
+    day_first, month_first = (any(12 < int(date[place]) <= 31 for date in dates) for place in (0, 1))
+    return None if day_first == month_first else DAY_FIRST if day_first else MONTH_FIRST
+
+
+def later_order(texts: Iterable[str], layout: Layout) -> str | None:
+    """The format for dates that come after training, which may show another order than the model's."""
+    return (None if has_own_format(layout) else shown_order(texts)) or layout.time_format
+
+
+def has_own_format(layout: Layout) -> bool:
+    """Whether the time format says more than the order of day and month."""
+    return layout.time_format not in (None, DAY_FIRST, MONTH_FIRST)
+
+
+def has_pattern(layout: Layout) -> bool:
+    """Whether a strptime format has the first say on every time that is not ISO 8601."""
+    return has_own_format(layout) and "%" in (layout.time_format or "")
+
+
+def reads_iso(layout: Layout) -> bool:
+    """Whether 2025-03-04 is ISO 8601, as it is unless the format puts the day after the year."""
+    return layout.time_format is None or not re.match(r"%Y.?%d", layout.time_format)
 
 
 def format_time(time: float, layout: Layout) -> str | float:
@@ -74,21 +117,23 @@ def format_time(time: float, layout: Layout) -> str | float:
     return moment.isoformat(timespec=digits if moment.microsecond else "seconds") + "Z"
 
 
-def plain_time(text: str, layout: Layout) -> float:
+def plain_time(value: str | float, layout: Layout) -> float:
     """A time that is a count of cycles, metres or seconds."""
+    text = as_text(value)
     if layout.time_format == "elapsed" and (elapsed := _ELAPSED.fullmatch(tidy(text))):
         days, hours, minutes, seconds = (float(part or 0) for part in elapsed.groups())
         return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
-    number = parse_number(text, layout.decimal if "," in text else ".")
+    number = parse_number(value, layout.decimal) if isinstance(value, str) else value
     if number is None or not abs(number) < LARGEST_NUMBER:
-        raise InputError(f"{quoted(text)} is not a time: times are plain numbers here. Mend or remove it.")
-    return number
+        raise InputError(f"{quoted(text)} is not a time: times are plain numbers here. Fix or remove it.")
+    return float(number)
 
 
-def parse_moment(text: str, time_format: str | None) -> Moment:
-    """A timestamp in the given format, or in any usual spelling."""
+def parse_moment(value: str | float, layout: Layout) -> Moment:
+    """A timestamp in the layout's format, or in any usual spelling."""
+    text = as_text(value)
     try:
-        moment = _moment(text, time_format)
+        moment = _moment(tidy(text), None if isinstance(value, str) else float(value), layout)
     except TwoWayDateError:
         raise
     except (ValueError, OverflowError):
@@ -104,18 +149,24 @@ def parse_moment(text: str, time_format: str | None) -> Moment:
         raise InputError(f"{quoted(text)} is not a date. For a spreadsheet's days, give --time-format excel.")
     raise InputError(
         f"{quoted(text)} is not a date and time from 1900 to 2199. "
-        "Mend it, or describe it with --time-format, such as '%d/%m/%Y %H:%M'."
+        "Fix it, or describe it with --time-format, such as '%d/%m/%Y %H:%M'."
     )
 
 
-def _moment(text: str, time_format: str | None) -> Moment | None:
-    text = tidy(text)
-    if time_format and "%" in time_format and (moment := _formatted(text, time_format)):
-        return moment
-    if compact := _COMPACT.fullmatch(text):
+def _moment(text: str, number: float | None, layout: Layout) -> Moment | None:
+    time_format = layout.time_format
+    if _ISO.fullmatch(text) and reads_iso(layout):
+        with suppress(ValueError):
+            return _as_moment(datetime.fromisoformat(text))
+    if time_format and has_pattern(layout):
+        with suppress(ValueError, re.error):
+            return _as_moment(datetime.strptime(text, time_format))
+    if number is None and ":" not in text:
+        number = parse_number(text, layout.decimal)
+    if compact := _COMPACT.fullmatch(text if number is None else as_text(number)):
         date, hh, mm, ss, utc = compact.groups("")
         text = f"{date} {hh or '00'}:{mm or '00'}:{ss or '00'}{utc}"
-    elif ":" not in text and (number := parse_number(text, ".")) is not None:
+    elif number is not None:
         return _counted(number, time_format)
     clock = _CLOCK.search(text)
     # In "1 Jan 24 10.30" the last numbers are a clock; alone, "10.03.24" is a date.
@@ -133,13 +184,7 @@ def _moment(text: str, time_format: str | None) -> Moment | None:
     return Moment((whole * 10**6 + int((clock["fraction"] or "").ljust(6, "0")[:6])) / 1e6, offset)
 
 
-def _formatted(text: str, time_format: str) -> Moment | None:
-    if time_format in (DAY_FIRST, MONTH_FIRST):
-        return None
-    try:
-        moment = datetime.strptime(text, time_format)
-    except (ValueError, re.error):
-        return None
+def _as_moment(moment: datetime) -> Moment:
     offset = moment.utcoffset()
     if offset is None:
         return Moment((moment - _EPOCH).total_seconds(), None)
@@ -188,20 +233,3 @@ def _date_formats(words: str, *, dotted: bool, time_format: str) -> list[str]:
         # No country writes the month first with dots.
         orders = ["%d %m"] if dotted else ["%d %m", "%m %d"]
     return [f"{order} {year}" for order in orders for year in ("%Y", "%y")]
-
-
-def zone_offsets(wall_seconds: float, timezone: str) -> tuple[float, float]:
-    """A wall time's offsets from UTC before and after a change of the clocks; equal if there is none.
-
-    The first is the larger in a repeated hour, and the smaller in a skipped one.
-    """
-    wall = (_EPOCH + timedelta(seconds=wall_seconds // 1)).replace(tzinfo=ZoneInfo(timezone))
-    as_utc = wall.replace(tzinfo=UTC).timestamp()
-    return as_utc - wall.timestamp(), as_utc - wall.replace(fold=1).timestamp()
-
-
-def skipped_by_clocks(text: str, timezone: str) -> str:
-    return (
-        f"{quoted(text)} never happened in {timezone}: the clocks skipped it. If the logger ignores "
-        "daylight saving, give a fixed zone, such as --timezone Etc/GMT-1 for one hour ahead of UTC."
-    )

@@ -13,22 +13,17 @@ from numpy.typing import NDArray
 from modewatch.models.errors import InputError
 from modewatch.models.records import Floats
 from modewatch.models.schema.layout import MAX_COLUMNS, Layout
-from modewatch.models.schema.spelling import (
-    listed,
-    machine_name,
-    mark_field,
-    missing_spellings,
-    name_key,
-    natural_order,
-    tidy,
-)
-from modewatch.offline_training.logs.cells.clocks import Clocks, Stamps, holds_numbers, joined
-from modewatch.offline_training.logs.cells.columns import Tally
+from modewatch.models.schema.marks import mark_field
+from modewatch.models.schema.readings import missing_values
+from modewatch.models.schema.spelling import listed, machine_name, name_key, natural_order, tidy
+from modewatch.offline_training.logs.cells.columns import ColumnTally
+from modewatch.offline_training.logs.cells.decimal_marks import DecimalMarks
 from modewatch.offline_training.logs.cells.kinds import Kinds, kind_column
 from modewatch.offline_training.logs.cells.numbers import Cells, distinct, read_cells
+from modewatch.offline_training.logs.cells.time_columns import RawTimes, TimeColumns, holds_numbers, joined
 from modewatch.offline_training.logs.tables.blocks import Block, Codes, Table
-from modewatch.offline_training.logs.tables.clutter import data_rows
 from modewatch.offline_training.logs.tables.limits import check_readings, check_rows
+from modewatch.offline_training.logs.tables.non_data_rows import data_rows
 
 _HELD_BYTES = 256 << 20
 _USUAL_TIME_COLUMNS = ("date", "time", "datetime", "timestamp")
@@ -41,7 +36,7 @@ class Part:
     table: Table
     rows: Codes
     machine: Codes
-    stamps: Stamps
+    raw_times: RawTimes
     marks: Codes
     """Codes of `Kinds`."""
     from_events: bool = False
@@ -49,7 +44,7 @@ class Part:
     numbers: Floats | int = 0
     """(rows, keys), or its place in the scratch file."""
     words: dict[str, NDArray[np.int16]] = field(default_factory=dict)
-    """Codes of each column's `Tally`."""
+    """Codes of each column's `ColumnTally`."""
 
     def where(self, index: int) -> str:
         return f"{self.table.label}, row {self.rows[index]}"
@@ -67,9 +62,10 @@ class Gathering:
         self.tables: dict[Table, None] = {}
         self.machines: dict[str, int] = {}
         self._spelled: dict[tuple[str, ...], int] = {}
-        self.clocks = Clocks(layout)
+        self.time_columns = TimeColumns(layout)
         self.kinds = Kinds()
-        self.tallies: dict[str, Tally] = {}
+        self.decimal_marks = DecimalMarks(layout)
+        self.tallies: dict[str, ColumnTally] = {}
         self.names: dict[str, str] = {}
         """Every column and tag that was seen, by key."""
         self.long = False
@@ -82,9 +78,9 @@ class Gathering:
 
     def add_log(self, block: Block) -> None:
         layout = self.layout
-        mend = "The model reads the time from it" if layout.columns else "Name the time with --time COL"
+        fix = "The model reads the time from it" if layout.columns else "Name the time with --time COL"
         for name in layout.time:
-            block.require(name, f"{mend}. For a file with no header, give --columns A,B,...")
+            block.require(name, f"{fix}. For a file with no header, give --columns A,B,...")
         block = self._admit(block, layout, of_readings=True)
         tag, value, marks = map(name_key, (layout.tag, layout.value, mark_field(layout)))
         others = [key for key in block.cells if key not in self._roles]
@@ -161,27 +157,27 @@ class Gathering:
         clock = [name_key(name) for name in time]
         numeric = len(clock) == 1 and holds_numbers(block.cells[clock[0]], self.layout)
         cells = read_cells(
-            block, {key: block.cells[key] for key in keys + clock * numeric}, self.layout.decimal
+            block, {key: block.cells[key] for key in keys + clock * numeric}, self.decimal_marks
         )
         if numeric:
-            stamps = self.clocks.add_numbers(cells.pop(clock[0]))
+            raw_times = self.time_columns.add_numbers(cells.pop(clock[0]))
         elif clock:
-            stamps = self.clocks.add_texts(joined([block.cells[key] for key in clock]))
+            raw_times = self.time_columns.add_texts(joined([block.cells[key] for key in clock]))
         else:
-            stamps = Stamps(np.zeros(len(block.rows)), np.zeros(len(block.rows), np.int8))
-        if (absent := np.isnan(stamps.values)).any():
+            raw_times = RawTimes(np.zeros(len(block.rows)), np.zeros(len(block.rows), np.int8))
+        if (absent := np.isnan(raw_times.values)).any():
             where = block.where(int(absent.argmax()))
             raise InputError(f"{where}: the time is missing. Fill it in or remove the row.")
         marks = np.zeros(len(block.rows), dtype=np.int32)
-        return Part(block.table, block.rows, self._machine_codes(block, named), stamps, marks), cells
+        return Part(block.table, block.rows, self._machine_codes(block, named), raw_times, marks), cells
 
     def _machine_codes(self, block: Block, named: tuple[str, ...]) -> Codes:
-        mend = "For a log of one machine, give --machine-name NAME."
-        mend = mend if self.layout.columns else "Every file needs the columns that --machine names."
+        fix = "For a log of one machine, give --machine-name NAME."
+        fix = fix if self.layout.columns else "Every file needs the columns that --machine names."
         combinations: list[tuple[str, ...]] = [()]
         indices = np.zeros(len(block.rows), dtype=np.int64)
         for position, name in enumerate(named):
-            texts, own = distinct(block.require(name, mend))
+            texts, own = distinct(block.require(name, fix))
             if position == 0:
                 combinations, indices = [(text,) for text in texts], own
             else:
@@ -207,8 +203,8 @@ class Gathering:
         groups = np.split(np.argsort(indices, kind="stable"), np.cumsum(np.bincount(indices))[:-1])
         for tag, rows in zip(tags, groups, strict=False):
             key = name_key(tag)
-            stamps = Stamps(whole.stamps.values[rows], whole.stamps.forms[rows])
-            part = Part(block.table, whole.rows[rows], whole.machine[rows], stamps, whole.marks[rows])
+            raw_times = RawTimes(whole.raw_times.values[rows], whole.raw_times.forms[rows])
+            part = Part(block.table, whole.rows[rows], whole.machine[rows], raw_times, whole.marks[rows])
             if not key and len(filled := values.gather(rows).is_not_null().arg_true()):
                 raise InputError(
                     f"{part.where(filled[0])}: the tag is missing. Fill it in or remove the row."
@@ -226,10 +222,10 @@ class Gathering:
         self.parts.append(part)
         part.keys = sorted(cells, key=natural_order)
         for key, (numbers, words) in cells.items():
-            tally = self.tallies.setdefault(key, Tally(self.names[key]))
+            tally = self.tallies.setdefault(key, ColumnTally(self.names[key]))
             tally.numbers += numbers.count()
             if not self.layout.columns:
-                tally.add_values(numbers, missing_spellings(self.layout.missing)[1])
+                tally.add_values(numbers, missing_values(self.layout).numbers)
             if words is not None and words.null_count() < len(words):
                 part.words[key] = tally.add_words(words)
         self._readings += len(part.rows) * len(cells)

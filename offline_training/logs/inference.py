@@ -2,7 +2,8 @@
 
 from modewatch.models.errors import InputError
 from modewatch.models.schema.layout import Column, Layout
-from modewatch.models.schema.spelling import as_text, listed, mark_field, name_key, natural_order, quoted
+from modewatch.models.schema.marks import mark_field
+from modewatch.models.schema.spelling import as_text, listed, name_key, natural_order, quoted
 from modewatch.offline_training.logs.gathering import Gathering
 from modewatch.offline_training.logs.options import LogOptions
 from modewatch.offline_training.logs.placing import Placement
@@ -46,7 +47,8 @@ def inferred_layout(
 ) -> Layout:
     """Columns and kinds are in natural order, so that the order of the files cannot change a model."""
     _check_names(gathering, options)
-    layout = gathering.clocks.infer(placement.stamps) if gathering.layout.time else gathering.layout
+    layout = gathering.time_columns.infer(placement.raw_times) if gathering.layout.time else gathering.layout
+    layout = layout.changed(decimal=gathering.decimal_marks.infer(notes))
     if options.interval and not layout.time:
         notes.append("With no time column, time is the running sum of the intervals.")
     marks = name_key(mark_field(layout))
@@ -117,10 +119,10 @@ def _judge_columns(gathering: Gathering, layout: Layout, needed: list[str], note
 
 
 def _check_maintenance(layout: Layout, options: LogOptions, placement: Placement) -> None:
-    strangers = placement.strangers()
-    if strangers and not placement.has_events():
+    unknown_machines = placement.unknown_machines()
+    if unknown_machines and not placement.has_events():
         raise InputError(
-            f"the events are for machines such as {listed(strangers[:3])}, but the log has "
+            f"the events are for machines such as {listed(unknown_machines[:3])}, but the log has "
             f"{listed(placement.machines, 3)}. Name the machines alike in both."
         )
     if layout.kinds or options.interval or options.modes_only:

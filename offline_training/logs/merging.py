@@ -11,7 +11,8 @@ from modewatch.models.errors import InputError
 from modewatch.models.records import Floats, Ints
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import SECONDS_IN, Column, Layout
-from modewatch.models.schema.spelling import as_text, missing_spellings, name_key, quoted
+from modewatch.models.schema.readings import is_missing
+from modewatch.models.schema.spelling import as_text, name_key, quoted
 from modewatch.models.schema.times import format_time
 from modewatch.offline_training.logs.cells.columns import category_codes
 from modewatch.offline_training.logs.gathering import Gathering, Part
@@ -22,7 +23,7 @@ _SAME_WITHIN = 1e-12
 _MOVED_ROWS = 1 << 16
 
 
-class Rows(NamedTuple):
+class PlacedRows(NamedTuple):
     """Every part's rows in the order they were read, then any that were added."""
 
     machine: Ints
@@ -39,9 +40,7 @@ def part_readings(gathering: Gathering, part: Part, layout: Layout) -> tuple[lis
     values = gathering.numbers(part)
     if [index for _, index in own] != list(range(len(part.keys))):
         values = values.take([index for _, index in own], axis=1)
-    values[np.isinf(values)] = np.nan
-    for number in missing_spellings(layout.missing)[1]:
-        values[values == number] = np.nan
+    values[is_missing(values, layout)] = np.nan
     for position, (place, index) in enumerate(own):
         column, key = layout.columns[place], part.keys[index]
         if column.categories is not None:
@@ -59,7 +58,9 @@ def part_readings(gathering: Gathering, part: Part, layout: Layout) -> tuple[lis
 class Merger:
     """Fills in the events. Rows with a negative machine are left out."""
 
-    def __init__(self, gathering: Gathering, layout: Layout, machines: Sequence[str], rows: Rows) -> None:
+    def __init__(
+        self, gathering: Gathering, layout: Layout, machines: Sequence[str], rows: PlacedRows
+    ) -> None:
         self._gathering, self._layout, self._machines = gathering, layout, machines
         order = _sorted_order(rows)[np.count_nonzero(rows.machine < 0) :]
         machine, time = rows.machine[order], rows.time[order]
@@ -184,7 +185,7 @@ class Merger:
         )
 
 
-def _sorted_order(rows: Rows) -> Ints:
+def _sorted_order(rows: PlacedRows) -> Ints:
     # Each machine's rows mostly come in time order, and then one quick sort by machine is enough.
     small = rows.machine.max(initial=0) < np.iinfo(np.int16).max
     order = np.argsort(rows.machine.astype(np.int16) if small else rows.machine, kind="stable")

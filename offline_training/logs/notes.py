@@ -25,7 +25,7 @@ def describe(log: Log, gathering: Gathering) -> tuple[str, ...]:
         *log.notes,
         *_on_machines(log),
         *_on_columns(log, gathering),
-        *gathering.clocks.notes,
+        *gathering.time_columns.notes,
         *of_tables,
     )
 

@@ -10,18 +10,18 @@ import numpy as np
 from modewatch.models.errors import InputError
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.layout import MACHINE_SEPARATOR, SECONDS_IN, Layout
+from modewatch.models.schema.readings import is_missing
 from modewatch.models.schema.spelling import (
     is_group,
     listed,
-    missing_spellings,
     name_key,
     natural_order,
     quoted,
     reaches,
 )
-from modewatch.offline_training.logs.cells.clocks import Stamps
+from modewatch.offline_training.logs.cells.time_columns import RawTimes
 from modewatch.offline_training.logs.gathering import Gathering
-from modewatch.offline_training.logs.merging import Rows
+from modewatch.offline_training.logs.merging import PlacedRows
 
 _SAMPLED_TIMES = 200
 
@@ -35,15 +35,15 @@ class Placement:
         self._ends = np.cumsum([len(part.rows) for part in parts])
         self._codes = np.concatenate([part.machine for part in parts])
         self.mark_codes = np.concatenate([part.marks for part in parts])
-        self.stamps = Stamps(
-            *(np.concatenate(arrays) for arrays in zip(*(part.stamps for part in parts), strict=True))
+        self.raw_times = RawTimes(
+            *(np.concatenate(arrays) for arrays in zip(*(part.raw_times for part in parts), strict=True))
         )
         logged = np.zeros(len(gathering.machines), dtype=np.bool_)
         for part in parts:
             logged[part.machine] |= not part.from_events
             # These were copied above, and a large log has no memory to spare.
             part.machine = part.marks = np.empty(0, dtype=np.int32)
-            part.stamps = Stamps(np.empty(0), np.empty(0, np.int8))
+            part.raw_times = RawTimes(np.empty(0), np.empty(0, np.int8))
         names = [name for name, code in gathering.machines.items() if logged[code]]
         self.machines = tuple(
             sorted((n for n in names if not is_group(n, gathering.layout)), key=natural_order)
@@ -93,28 +93,28 @@ class Placement:
             "Add their times if lives are only a few days long."
         ]
 
-    def strangers(self) -> list[str]:
+    def unknown_machines(self) -> list[str]:
         """The machines that have events but are not in the log."""
         named = self._gathering.machines.items()
         return [name for name, code in named if self._numbers[code] < 0 and code not in self._members]
 
-    def rows(self, layout: Layout, marks: Ints) -> Rows:
+    def rows(self, layout: Layout, marks: Ints) -> PlacedRows:
         """The rows, followed by a copy of each group's maintenance for each of its machines."""
         machine = self._numbers[self._codes]
         if layout.time:
-            time = self._gathering.clocks.resolve(self.stamps, self._series(), self.where)
+            time = self._gathering.time_columns.resolve(self.raw_times, self._series(), self.where)
         else:
             time = self._running_times(layout)
-        pieces = [Rows(machine, time, marks)]
+        pieces = [PlacedRows(machine, time, marks)]
         grouped = np.flatnonzero((machine < 0) & (marks != 0))
         for code, members in self._members.items():
             own = grouped[self._codes[grouped] == code].repeat(len(members))
-            pieces.append(Rows(np.resize(members, len(own)), time[own], marks[own]))
-        return pieces[0] if len(pieces) == 1 else Rows(*map(np.concatenate, zip(*pieces, strict=True)))
+            pieces.append(PlacedRows(np.resize(members, len(own)), time[own], marks[own]))
+        return pieces[0] if len(pieces) == 1 else PlacedRows(*map(np.concatenate, zip(*pieces, strict=True)))
 
     def _refuse_respelled_machines(self) -> None:
         """A spreadsheet saves 007 as 7, and the machine would then seem never to need maintenance."""
-        if not (strangers := self.strangers()):
+        if not (unknown_machines := self.unknown_machines()):
             return
         served = set(self._numbers[np.unique(self._codes[self._from_events])].tolist())
         alike = {
@@ -122,7 +122,7 @@ class Placement:
             for number, name in enumerate(self.machines)
             if number not in served
         }
-        for name in strangers:
+        for name in unknown_machines:
             if twin := alike.get(tuple(natural_order(name)[0])):
                 row = int(np.argmax(self._codes == self._gathering.machines[name]))
                 raise InputError(
@@ -181,12 +181,10 @@ class Placement:
                 for part in self._gathering.parts
             ]
         )
-        unusable = ~((lengths > 0) & (lengths < 1e15)) | np.isin(
-            lengths, list(missing_spellings(layout.missing)[1])
-        )
+        unusable = ~((lengths > 0) & (lengths < 1e15)) | is_missing(lengths, layout)
         if unusable.any():
             raise InputError(
                 f"{self.where(int(unusable.argmax()))}: {quoted(name)} must be a length above zero, "
-                "since the log has no time column. Mend or remove the row."
+                "since the log has no time column. Fix or remove the row."
             )
         return lengths * SECONDS_IN[layout.interval_unit]

@@ -11,13 +11,8 @@ import numpy as np
 
 from modewatch.models.errors import InputError
 from modewatch.models.schema.layout import DEFAULT_KIND, FAILURE_KIND, Layout
-from modewatch.models.schema.spelling import (
-    find_kind,
-    listed,
-    mark_field,
-    name_key,
-    quoted,
-)
+from modewatch.models.schema.marks import find_kind, mark_field
+from modewatch.models.schema.spelling import listed, name_key, quoted
 from modewatch.offline_training.logs.cells.kinds import match_kinds
 from modewatch.offline_training.logs.gathering import Gathering
 from modewatch.offline_training.logs.inference import given_layout, inferred_layout, with_defaults
@@ -27,7 +22,7 @@ from modewatch.offline_training.logs.notes import describe
 from modewatch.offline_training.logs.options import LogOptions, Source
 from modewatch.offline_training.logs.placing import Placement
 from modewatch.offline_training.logs.plausibility import check_plausible
-from modewatch.offline_training.logs.tables.blocks import Block, Expected
+from modewatch.offline_training.logs.tables.blocks import Block, ExpectedColumns
 from modewatch.offline_training.logs.tables.sources import read_blocks
 
 __all__ = ["LogOptions", "Source", "match_columns", "match_kinds", "read_log", "read_training_log"]
@@ -64,7 +59,7 @@ def read_log(
     only = [column.name for column in layout.columns]
     with closing(Gathering(layout.changed(machine=machine), only=only)) as gathering:
         placement = _gather(gathering, itertools.chain([first], blocks), events)
-        gathering.clocks.follow_shown_order()
+        gathering.time_columns.follow_shown_order()
         notes = _check_columns(gathering)
         field = mark_field(layout)
         marked = events or name_key(field) in gathering.names or layout.run_to_failure or ends_in_failure
@@ -86,7 +81,7 @@ def _log_blocks(sources: Sequence[Source], layout: Layout, events: Sequence[Sour
     """
     names = [*layout.machine, *layout.time, layout.maintenance, layout.interval, *(layout.header or ())]
     keys = {name_key(name) for name in (*names, *(column.name for column in layout.columns)) if name}
-    expected = Expected([*map(name_key, layout.time)], keys, layout.header, layout.encoding)
+    expected = ExpectedColumns([*map(name_key, layout.time)], keys, layout.header, layout.encoding)
     blocks = (block for block in read_blocks(sources, expected, events) if block.cells)
     if (first := next(blocks, None)) is None:
         paths = [str(source) for source in sources if isinstance(source, str | PathLike)]
@@ -125,7 +120,7 @@ def _gather(gathering: Gathering, blocks: Iterable[Block], events: Sequence[Sour
     if not any(len(part.rows) for part in gathering.parts):
         raise _empty(gathering.label)
     time = [*map(name_key, layout.time)]
-    expected = Expected(time, {*time, *map(name_key, layout.machine)}, None, layout.encoding)
+    expected = ExpectedColumns(time, {*time, *map(name_key, layout.machine)}, None, layout.encoding)
     for block in read_blocks(events, expected):
         if block.cells:
             gathering.add_events(block)
@@ -175,8 +170,10 @@ def _assemble(
     machines = tuple(itertools.compress(placement.machines, present))
     if not present.all():
         events = events._replace(machine=(np.cumsum(present) - 1)[events.machine])
-    if strangers := placement.strangers():
-        notes.append(f"Ignored the events of machines that are not in the log: {listed(strangers, 5)}.")
+    if unknown_machines := placement.unknown_machines():
+        notes.append(
+            f"Ignored the events of machines that are not in the log: {listed(unknown_machines, 5)}."
+        )
     log = Log(layout, machines, events, tuple(notes))
     return replace(log, notes=describe(log, gathering))
 

@@ -13,7 +13,8 @@ from modewatch.models.errors import InputError
 from modewatch.models.records import Ints
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import Layout
-from modewatch.models.schema.spelling import as_text, is_group, listed, missing_spellings, name_key, quoted
+from modewatch.models.schema.readings import is_missing
+from modewatch.models.schema.spelling import as_text, is_group, listed, name_key, quoted
 from modewatch.service.messages.envelopes import Messages, Unreadable
 from modewatch.service.messages.fields import (
     UNREADABLE,
@@ -62,7 +63,6 @@ class Decoder:
         by_key = {name_key(name): name for name in (layout.tag, layout.value, *fields.names)}
         self._field = lru_cache(maxsize=4096)(lambda name: by_key.get(name_key(name)))
         self._plain = np.array([is_plain_number(column, layout) for column in layout.columns], np.bool_)
-        self._missing = list(missing_spellings(layout.missing)[1])
         self._blank: Event = self._validator.validate_python({})
 
     def decode(self, messages: Messages) -> Decoded:
@@ -75,13 +75,11 @@ class Decoder:
         unknown = 0
         for start in range(0, count, _CHUNK):
             chunk = messages.take(slice(start, start + _CHUNK))
-            parsed, strangers = self._parse(chunk.values, start, found)
-            unknown += strangers
+            parsed, unknown_here = self._parse(chunk.values, start, found)
+            unknown += unknown_here
             flawed |= self._read_numbers(parsed, start, found)
             self._read_machines(parsed, chunk, start, found)
             self._read_times(parsed, start, found)
-        if self._missing:
-            events.values[np.isin(events.values, self._missing) & self._plain] = np.nan
         self._reject_senseless(found)
         fatal = {row: why for row, why in found.rejections.items() if why.reason != Reason.EMPTY}
         rejections = found.rejections | flawed | fatal
@@ -123,17 +121,21 @@ class Decoder:
         table = np.fromiter(numbers, np.float64, len(parsed) * (1 + len(fields.readings))).reshape(
             len(parsed), -1
         )
+        marks, values = table[:, 0], table[:, 1:]
+        faults = table == UNREADABLE
+        faults[:, 0] |= marks < 0
         flawed = {}
-        for at, column in np.argwhere(table == UNREADABLE).tolist():
-            table[at, column] = np.nan if column else 0
-            kinds = f"must name one of the kinds {listed(self._layout.kinds)}"
-            name, rule = (
-                (fields.readings[column - 1], "must be a number or null") if column else (fields.marks, kinds)
-            )
-            flawed[start + at] = Rejection(
-                Reason.BAD_VALUE, f"{quoted(name)} {rule}. The other fields count."
-            )
-        found.events.marks[rows], found.events.values[rows] = table[:, 0], table[:, 1:]
+        for at, column in np.argwhere(faults).tolist():
+            if column:
+                table[at, column] = np.nan
+                fault = f"{quoted(fields.readings[column - 1])} must be a number or null"
+            else:
+                marks[at] = ~int(marks[at]) if marks[at] < 0 else 0
+                fault = f"{quoted(fields.marks)} must name one of the kinds {listed(self._layout.kinds)}"
+            flawed[start + at] = Rejection(Reason.BAD_VALUE, f"{fault}. The other fields count.")
+        if self._layout.missing:
+            values[is_missing(values, self._layout) & self._plain] = np.nan
+        found.events.marks[rows], found.events.values[rows] = marks, values
         off = list(map(itemgetter(fields.off), parsed))
         if off.count(None) < len(off):
             found.off.update((row, state) for row, state in enumerate(off, start) if state is not None)

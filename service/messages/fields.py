@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -11,16 +10,11 @@ from pydantic_core import core_schema as schema
 
 from modewatch.models.errors import InputError
 from modewatch.models.schema.layout import Column, Layout
-from modewatch.models.schema.spelling import (
-    mark_field,
-    missing_spellings,
-    name_key,
-    parse_marks,
-    parse_number,
-    quoted,
-    reading_parser,
-)
-from modewatch.models.schema.times import EARLIEST, LARGEST_NUMBER, LATEST, SMALLEST_EPOCH, parse_time
+from modewatch.models.schema.marks import mark_bits, mark_field, mark_names
+from modewatch.models.schema.readings import reading_parser
+from modewatch.models.schema.spelling import quoted
+from modewatch.models.schema.time_shortcuts import time_shortcut
+from modewatch.models.schema.times import joined_time, time_meanings
 
 OFF_FIELD = "off"
 UNREADABLE = math.inf
@@ -61,7 +55,7 @@ def event_validator(layout: Layout) -> SchemaValidator:
     wanted: dict[str, tuple[CoreSchema, object]] = {
         **dict.fromkeys((*fields.machine, *fields.time), (schema.nullable_schema(text_or_number), None)),
         **{column.name: (_reading(column, layout), math.nan) for column in layout.columns},
-        fields.marks: (_parsed(lambda value: parse_marks(value, layout)), 0),
+        fields.marks: (_marks(layout), 0),
         fields.off: (schema.nullable_schema(schema.bool_schema()), None),
     }
     return SchemaValidator(
@@ -94,65 +88,48 @@ def _parsed(parse: Callable[[Any], object]) -> CoreSchema:
             small = (
                 len(value) <= _SHORT_TEXT if isinstance(value, str) else not isinstance(value, list | dict)
             )
-            return remembered(value) if small else parse(value)
+            found = remembered(value) if small else parse(value)
         except InputError:
             return UNREADABLE
+        # A log's stray word is reported once and skipped. Live, the rejected topic is the only report.
+        return UNREADABLE if found is None else found
 
     return schema.no_info_plain_validator_function(read)
 
 
+def _marks(layout: Layout) -> CoreSchema:
+    """Gives the bits of the known kinds, inverted into a negative number if another kind is named too."""
+
+    def parse(value: object) -> int:
+        bits, unknown = mark_bits(mark_names(value, layout), layout)
+        return ~bits if unknown else bits
+
+    return _parsed(parse)
+
+
 def _reading(column: Column, layout: Layout) -> CoreSchema:
-    parse = reading_parser(column, layout)
-    missing_words, _ = missing_spellings(layout.missing)
-
-    def strictly(value: object) -> float:
-        # A log's stray word is reported once and skipped. Live, the rejected topic is the only report.
-        reading = parse(value)
-        if math.isnan(reading) and isinstance(value, str):
-            word = name_key(value)
-            if word not in missing_words and parse_number(word, layout.decimal or ".") is None:
-                return UNREADABLE
-        return reading
-
+    parsed = _parsed(reading_parser(column, layout))
     if is_plain_number(column, layout):
-        return schema.union_schema([_number(), _parsed(strictly)], mode="left_to_right")
-    return _parsed(strictly)
+        return schema.union_schema([_number(), parsed], mode="left_to_right")
+    return parsed
 
 
 def time_reader(layout: Layout) -> Callable[[Any], tuple[float, float]]:
     """From the time's fields to its earlier and later meaning, which differ in an hour that clocks repeat."""
-    usual = "%" not in (layout.time_format or "")
-
-    def quickly(value: str | float) -> float | None:
-        """ISO 8601 and epoch numbers, at a tenth of the cost of `parse_time`."""
-        if not layout.timestamps:
-            return value if not isinstance(value, str) and abs(value) < LARGEST_NUMBER else None
-        if isinstance(value, str):
-            try:
-                moment = datetime.fromisoformat(value)
-            except ValueError:
-                return None
-            if value[4] != "-" or not (moment.tzinfo or (usual and layout.timezone is None)):
-                return None
-            time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-            return time if EARLIEST <= time < LATEST else None
-        if usual and (SMALLEST_EPOCH <= value < LATEST or 1e12 <= value < LATEST * 1e3):
-            return round(value * (1e6 if value < LATEST else 1e3)) / 1e6
-        return None
+    shortcut = time_shortcut(layout)
 
     @lru_cache(maxsize=4096)
     def read(value: Any) -> tuple[float, float]:
         if isinstance(value, tuple):
-            value = " ".join(str(part) for part in value if part is not None) or None
+            value = joined_time(value) or None
         if value is None:
             if layout.time:
                 raise InputError("the event has no time.")
             return math.nan, math.nan
         if isinstance(value, str) and len(value) > _SHORT_TEXT:
             raise InputError(f"{quoted(value)} is not a time.")
-        if (time := quickly(value)) is not None:
+        if (time := shortcut(value)) is not None:
             return time, time
-        time = parse_time(value, layout)
-        return time, parse_time(value, layout, after=math.inf) if layout.timezone else time
+        return time_meanings(value, layout)
 
     return read

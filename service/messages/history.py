@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from modewatch.models.records import Ints
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import MACHINE_SEPARATOR, SECONDS_IN, Layout
-from modewatch.models.schema.spelling import format_marks
+from modewatch.models.schema.marks import format_marks
 from modewatch.models.schema.times import format_time
 from modewatch.service.messages.fields import Fields
 

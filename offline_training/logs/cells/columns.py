@@ -10,15 +10,8 @@ from numpy.typing import NDArray
 
 from modewatch.models.records import Floats
 from modewatch.models.schema.layout import MAX_CATEGORIES, Column, Layout
-from modewatch.models.schema.spelling import (
-    as_text,
-    listed,
-    missing_spellings,
-    name_key,
-    natural_order,
-    reading_parser,
-    tidy,
-)
+from modewatch.models.schema.readings import missing_values, reading_parser
+from modewatch.models.schema.spelling import as_text, listed, name_key, natural_order, tidy
 from modewatch.offline_training.logs.cells.numbers import distinct
 
 _MAX_WORDS = 16 * MAX_CATEGORIES
@@ -32,7 +25,7 @@ _WITH_UNIT = re.compile(r"[+-]?[0-9][0-9.,]{0,20}(?: |°|(?<=[.,][0-9])|(?<=[.,]
 
 
 @dataclass
-class Tally:
+class ColumnTally:
     """What one column has held so far."""
 
     name: str
@@ -60,7 +53,7 @@ class Tally:
 
     def real_words(self, layout: Layout) -> Counter[str]:
         """The words other than those for a missing reading, each in one spelling."""
-        missing = missing_spellings(layout.missing)[0]
+        missing = missing_values(layout).words
         spellings: dict[str, str] = {}
         counts: Counter[str] = Counter()
         for word in sorted(self.words):
@@ -71,6 +64,8 @@ class Tally:
     def judge(self, layout: Layout) -> Column | str:
         """The column, or the reason why it cannot be one of readings."""
         words = self.real_words(layout)
+        # The decimal mark was still open while the values were added.
+        self.values -= missing_values(layout).numbers
         if not words and not self.values:
             return "it is empty"
         if (not words or self._has_only_strays(words)) and not self._holds_codes(layout):
@@ -110,7 +105,7 @@ class Tally:
 
     def word_values(self, column: Column, layout: Layout) -> Floats:
         """The reading that each word's code stands for."""
-        return np.array(list(map(reading_parser(column, layout), self.words)))
+        return np.array(list(map(reading_parser(column, layout), self.words)), np.float64)
 
 
 def category_codes(numbers: Floats, column: Column, layout: Layout) -> Floats:

@@ -9,18 +9,15 @@ import polars as pl
 from modewatch.models.errors import InputError
 from modewatch.models.records import Ints
 from modewatch.models.schema.layout import FAILURE_KIND, MAX_KINDS, Layout
-from modewatch.models.schema.spelling import (
+from modewatch.models.schema.marks import (
     GROUP_SEPARATOR,
     KIND_SEPARATORS,
     find_kind,
-    listed,
+    mark_bits,
     mark_field,
     mark_names,
-    name_key,
-    natural_order,
-    quoted,
-    tidy,
 )
+from modewatch.models.schema.spelling import listed, name_key, natural_order, quoted, tidy
 from modewatch.offline_training.logs.cells.numbers import distinct
 from modewatch.offline_training.logs.tables.blocks import Block, Codes
 
@@ -55,10 +52,10 @@ def kind_column(block: Block, layout: Layout) -> tuple[str | None, str | None]:
     groups = {name_key(kind).partition(GROUP_SEPARATOR)[0] for kind in layout.kinds}
     others = [key for key in others if key in groups] or others
     if len(others) > 1:
-        mend = "Remove the others" if layout.columns else "Leave the others out with --ignore COL"
+        fix = "Remove the others" if layout.columns else "Leave the others out with --ignore COL"
         raise InputError(
             f"{block.table.label}: cannot tell which of {listed([block.names[key] for key in others])} holds "
-            f"the kind of maintenance. {mend}, or name that column 'kind'."
+            f"the kind of maintenance. {fix}, or name that column 'kind'."
         )
     if not others:
         return None, None
@@ -100,11 +97,8 @@ class Kinds:
         cells = list(self._codes)
         unknown = set()
         for code in np.flatnonzero(np.bincount(codes)):
-            for name in cells[code]:
-                if (kind := find_kind(name, layout.kinds)) is None:
-                    unknown.add(name)
-                else:
-                    bits[code] |= 1 << kind
+            bits[code], others = mark_bits(cells[code], layout)
+            unknown.update(others)
         if unknown and layout.kinds:
             notes.append(
                 f"Ignored maintenance of kinds that the model has not learned: {listed(sorted(unknown))}. "

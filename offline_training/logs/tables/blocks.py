@@ -17,6 +17,8 @@ from modewatch.offline_training.logs.tables.limits import check_grid
 
 Codes: TypeAlias = NDArray[np.int32]
 """One number for each row of a log. At 32 bits, a large log's take half the memory."""
+RawColumn: TypeAlias = pl.Series | list[object]
+"""A list holds the typed cells of JSON, a workbook or pandas, with None for an empty one."""
 HEADER_ROWS = 100
 """The header lies within so many rows of the top."""
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9][-+0-9.,:TZ ]*")
@@ -33,12 +35,10 @@ class Table:
     first_row: int = 0
     """The number of the row under the header; 0 if the format has no header row."""
     separator: str | None = None
-    decimal_marks: set[str] = field(default_factory=set)
-    """Those that its numbers have shown so far."""
     notes: list[str] = field(default_factory=list)
 
 
-class Expected(NamedTuple):
+class ExpectedColumns(NamedTuple):
     """What is known of a table before it is opened."""
 
     time: Collection[str]
@@ -59,23 +59,25 @@ class Block:
     cells: dict[str, pl.Series]
     rows: Codes
     """Each row's number in the table, as an editor shows it."""
+    typed: dict[str, pl.Series]
+    """For a column that mixes texts and typed numbers, those numbers. No decimal mark applies to them."""
 
     def where(self, index: int) -> str:
         return f"{self.table.label}, row {self.rows[index]}"
 
     def filtered(self, kept: Flags) -> "Block":
         mask = pl.Series(kept)
-        cells = {key: column.filter(mask) for key, column in self.cells.items()}
-        return Block(self.table, self.names, cells, self.rows[kept])
+        cells, typed = ({key: own[key].filter(mask) for key in own} for own in (self.cells, self.typed))
+        return Block(self.table, self.names, cells, self.rows[kept], typed)
 
     def without(self, keys: Collection[str]) -> "Block":
         return replace(self, cells={key: column for key, column in self.cells.items() if key not in keys})
 
-    def require(self, name: str, mend: str) -> pl.Series:
+    def require(self, name: str, fix: str) -> pl.Series:
         if name_key(name) not in self.cells:
             raise InputError(
                 f"{self.table.label} has no column {quoted(name)}. "
-                f"Its columns are {listed(list(self.names.values()), 30)}. {mend}"
+                f"Its columns are {listed(list(self.names.values()), 30)}. {fix}"
             )
         return self.cells[name_key(name)]
 
@@ -87,7 +89,7 @@ class Header(NamedTuple):
     """The index of the first row of data."""
 
 
-def find_header(top: Sequence[Sequence[str]], table: Table, expected: Expected) -> Header:
+def find_header(top: Sequence[Sequence[str]], table: Table, expected: ExpectedColumns) -> Header:
     """The header is the fullest of the rows that hold the most expected names."""
     cells = [[*filter(None, map(str.strip, row))] for row in top]
     filled = [len(row) for row in cells]
@@ -120,18 +122,20 @@ def _given_header(
     return Header([*map(tidy, names), *numbered], body)
 
 
-def cell_text(value: object) -> str | None:
+def _cell_text(value: object) -> str | None:
     """A typed cell as text, or None if it is empty. A list of kinds of maintenance is joined by +."""
     return ("+".join(map(as_text, value)) if isinstance(value, list) else as_text(value)) or None
 
 
-def named_block(table: Table, names: Sequence[str], columns: Sequence[pl.Series], first_row: int) -> Block:
+def named_block(table: Table, names: Sequence[str], columns: Sequence[RawColumn], first_row: int) -> Block:
     """Name the columns, leaving out those with no name."""
     check_grid(0, len(names), table.label)
     spelled: dict[str, str] = {}
     cells: dict[str, pl.Series] = {}
-    for position, (name, column) in enumerate(zip(names, columns, strict=True), start=1):
+    typed: dict[str, pl.Series] = {}
+    for position, (name, raw) in enumerate(zip(names, columns, strict=True), start=1):
         key = name_key(name)
+        column, numbers = _typed_column(raw) if isinstance(raw, list) else (raw, None)
         # "Unnamed: 0" is what pandas calls a row number that it wrote and read back.
         if not key or re.fullmatch(r"unnamed: [0-9]+", key):
             if column.null_count() < len(column):
@@ -140,5 +144,22 @@ def named_block(table: Table, names: Sequence[str], columns: Sequence[pl.Series]
             raise InputError(f"{table.label} has two columns named {quoted(name)}. Rename one.")
         else:
             spelled[key], cells[key] = tidy(name), column.alias("")
+            if numbers is not None:
+                typed[key] = numbers
     height = len(columns[0]) if columns else 0
-    return Block(table, spelled, cells, np.arange(first_row, first_row + height, dtype=np.int32))
+    return Block(table, spelled, cells, np.arange(first_row, first_row + height, dtype=np.int32), typed)
+
+
+def _typed_column(values: list[object]) -> tuple[pl.Series, pl.Series | None]:
+    """The column, and its typed numbers if it had to become text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if float in kinds and kinds <= {float, int}:
+        return pl.Series(values, dtype=pl.Float64, strict=False), None
+    if kinds <= {str}:
+        return pl.Series(values, dtype=pl.String).replace("", None), None
+    texts = pl.Series([_cell_text(value) for value in values], dtype=pl.String)
+    if not any(issubclass(kind, float) for kind in kinds):
+        return texts, None
+    return texts, pl.Series(
+        [value if isinstance(value, float) else None for value in values], dtype=pl.Float64
+    )

@@ -17,9 +17,8 @@ from modewatch.models.schema.spelling import name_key, quoted
 from modewatch.offline_training.logs.tables.blocks import (
     HEADER_ROWS,
     Block,
-    Expected,
+    ExpectedColumns,
     Table,
-    cell_text,
     find_header,
     named_block,
 )
@@ -33,7 +32,7 @@ _SPARE_COLUMNS = 2
 _JSON_ROWS = 8192
 
 
-def text_blocks(file: IO[bytes], table: Table, expected: Expected) -> Iterator[Block]:
+def text_blocks(file: IO[bytes], table: Table, expected: ExpectedColumns) -> Iterator[Block]:
     pieces = _whole_lines(_as_utf8(file, table, expected.encoding), table)
     first = next(pieces)
     if len(re.findall(rb"[\0-\x08]", first[:256])) > 2:
@@ -96,7 +95,9 @@ def _before_open_quote(text: bytes, end: int) -> int:
     return end if quotes % 2 or not cut else cut
 
 
-def _csv_blocks(first: bytes, later: Iterator[bytes], table: Table, expected: Expected) -> Iterator[Block]:
+def _csv_blocks(
+    first: bytes, later: Iterator[bytes], table: Table, expected: ExpectedColumns
+) -> Iterator[Block]:
     separator = find_separator(first[:MAX_LINE_BYTES], expected)
     table.separator = separator
     if separator == " ":
@@ -188,7 +189,7 @@ def _json_blocks(pieces: Iterator[bytes], table: Table) -> Iterator[Block]:
             alike = {name: spellings[name_key(name)] for name in names}
             records = [{alike[name]: value for name, value in record.items()} for record in records]
             names = list(spellings.values())
-        columns = [_json_column([record.get(name) for record in records]) for name in names]
+        columns = [[record.get(name) for record in records] for name in names]
         yield named_block(table, names, columns, batch[0][0])
 
 
@@ -200,12 +201,3 @@ def _json_record(line: bytes, table: Table, row: int) -> dict[str, object]:
     if not isinstance(record, dict):
         raise InputError(f"{table.label}, row {row}: not a JSON object. Write one whole object per line.")
     return record
-
-
-def _json_column(values: list[object]) -> pl.Series:
-    kinds = set(map(type, values)) - {type(None)}
-    if float in kinds and kinds <= {float, int}:
-        return pl.Series(values, dtype=pl.Float64, strict=False)
-    if kinds <= {str}:
-        return pl.Series(values, dtype=pl.String)
-    return pl.Series([cell_text(value) for value in values], dtype=pl.String)

@@ -5,13 +5,13 @@ import warnings
 from functools import lru_cache
 
 from modewatch.models.schema.spelling import name_key
-from modewatch.offline_training.logs.tables.blocks import HEADER_ROWS, Expected
+from modewatch.offline_training.logs.tables.blocks import HEADER_ROWS, ExpectedColumns
 
 _SAMPLE_LINES = 30
 _SAMPLE_WIDTH = 400
 
 
-def find_separator(text: bytes, expected: Expected) -> str:
+def find_separator(text: bytes, expected: ExpectedColumns) -> str:
     """The one that sets the expected names apart in the header. CleverCSV's sniffer decides the rest."""
     top = [
         line.strip("\r ") for line in text.decode(errors="ignore").split("\n")[:HEADER_ROWS] if line.strip()
@@ -28,7 +28,7 @@ def find_separator(text: bytes, expected: Expected) -> str:
     return best[0] if len(best) == 1 or not outline else _sniffed(outline, best)
 
 
-def _matches(line: str, separator: str, expected: Expected) -> int:
+def _matches(line: str, separator: str, expected: ExpectedColumns) -> int:
     return len({name_key(cell.strip('" ')) for cell in line.split(separator)}.intersection(expected.keys))
 
 

@@ -15,13 +15,12 @@ import polars as pl
 
 from modewatch.models.errors import InputError
 from modewatch.models.schema.spelling import as_text, listed, name_key, natural_order
-from modewatch.offline_training.logs.options import Source
 from modewatch.offline_training.logs.tables.blocks import (
     HEADER_ROWS,
     Block,
-    Expected,
+    ExpectedColumns,
+    RawColumn,
     Table,
-    cell_text,
     find_header,
     named_block,
 )
@@ -46,7 +45,7 @@ _FRAME_ROWS = 250_000
 
 
 def read_blocks(
-    sources: Sequence[Source], expected: Expected, apart_from: Sequence[Source] = ()
+    sources: Sequence[object], expected: ExpectedColumns, apart_from: Sequence[object] = ()
 ) -> Iterator[Block]:
     """Every source's rows, a block at a time, without the files that `apart_from` gives."""
     others = _distinct_files(apart_from)
@@ -59,7 +58,7 @@ def read_blocks(
         yield from _frame_blocks(_as_polars(frame, table), table)
 
 
-def _distinct_files(sources: Sequence[Source]) -> dict[str, Path]:
+def _distinct_files(sources: Sequence[object]) -> dict[str, Path]:
     """The sources' files, by their real paths."""
     named = [Path(source) for source in sources if isinstance(source, str | PathLike)]
     return {os.path.realpath(path): path for source in named for path in _files(source)}
@@ -112,7 +111,7 @@ def _machine_names(paths: list[Path]) -> list[str]:
     return [name.encode(errors="replace").decode() for name in names]
 
 
-def _file_blocks(path: Path, table: Table, expected: Expected) -> Iterator[Block]:
+def _file_blocks(path: Path, table: Table, expected: ExpectedColumns) -> Iterator[Block]:
     try:
         size = path.stat().st_size
         check_bytes(size, table.label)
@@ -144,7 +143,7 @@ def _parquet_blocks(content: bytes, table: Table) -> Iterator[Block]:
         raise InputError(f"{table.label} is a damaged or unfinished Parquet file. Export it again.") from None
 
 
-def _workbook_blocks(content: bytes, table: Table, expected: Expected) -> Iterator[Block]:
+def _workbook_blocks(content: bytes, table: Table, expected: ExpectedColumns) -> Iterator[Block]:
     sheets = _sheets(content, table)
     headers = {}
     for name, rows in sheets.items():
@@ -162,7 +161,7 @@ def _workbook_blocks(content: bytes, table: Table, expected: Expected) -> Iterat
         if others := [other for other in sheets if other not in logs]:
             sheet.notes.append(f"Ignored sheets of {table.label} that hold no log: {listed(others)}.")
         rows = sheets[name][body:]
-        columns = [pl.Series([cell_text(row[i]) for row in rows], dtype=pl.String) for i in range(len(names))]
+        columns = [[None if row[i] == "" else row[i] for row in rows] for i in range(len(names))]
         yield named_block(sheet, names, columns, body + 1)
 
 
@@ -208,7 +207,7 @@ def _from_pandas(column: Any) -> pl.Series:
     if values.dtype.kind in "mM":
         return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
     cells = zip(values, column.isna(), strict=True)
-    return pl.Series([None if absent else cell_text(value) for value, absent in cells], dtype=pl.String)
+    return pl.Series([None if absent else value for value, absent in cells], dtype=pl.Object)
 
 
 def _frame_blocks(frame: pl.DataFrame, table: Table, first_row: int = 1) -> Iterator[Block]:
@@ -218,7 +217,7 @@ def _frame_blocks(frame: pl.DataFrame, table: Table, first_row: int = 1) -> Iter
         yield named_block(table, names, columns, first_row + start)
 
 
-def _plain(column: pl.Series) -> pl.Series:
+def _plain(column: pl.Series) -> RawColumn:
     """As integers, 64-bit floats or text: the three kinds of cell that the rest of the reader knows."""
     dtype, column = column.dtype, column.alias("")
     if dtype.is_integer():
@@ -231,5 +230,5 @@ def _plain(column: pl.Series) -> pl.Series:
     if isinstance(dtype, pl.Datetime):
         return column.dt.to_string("iso:strict")
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
-        return pl.Series([cell_text(cell) for cell in column.to_list()], dtype=pl.String)
+        return column.to_list()
     return column.dt.to_string("iso") if dtype.is_temporal() else column.cast(pl.String)

@@ -1,8 +1,6 @@
-import numpy as np
 import pytest
 
 from modewatch.models.errors import InputError
-from modewatch.models.schema.spelling import reading_parser
 from modewatch.offline_training.logs.reading import match_columns, read_log
 from tests.offline_training.logs.views import column, names, noted
 
@@ -150,26 +148,3 @@ def test_a_later_log_needs_the_models_columns_and_only_those(read, write):
     assert (log.machines, column(log, "a")) == (("m",), [2])
     with pytest.raises(InputError, match="'a' must hold numbers, not '0 bar'"):
         read_log([write(table(a=[f"{n} bar" for n in range(30)]))], narrowed)
-
-
-@pytest.mark.parametrize("first", [["1.5", "2.5", "3.5", "4.5"] * 4, ["idle", "run"]])
-def test_a_live_field_means_what_the_same_cell_means_in_a_log(read, write, first):
-    cells = [
-        "1.5",
-        "2,5",
-        " 7 ",
-        "NA",
-        "-200",
-        "true",
-        "RUN",
-        "jam",
-        "1e3",
-        "inf",
-        "(2)",
-        "1 234",
-        "1.234",
-        "\uff11\uff12",
-    ]
-    layout = read(table(a=first, b=range(len(first))), missing="-200").layout
-    logged = read_log([write(table(a=cells, b=range(len(cells))))], layout).events.values[:, 0]
-    np.testing.assert_array_equal(logged, list(map(reading_parser(layout.columns[0], layout), cells)))

@@ -1,7 +1,7 @@
 import pytest
 
 from modewatch.models.errors import InputError
-from modewatch.models.schema.spelling import format_marks, parse_marks
+from modewatch.models.schema.marks import format_marks, mark_bits, mark_names
 from modewatch.offline_training.logs.reading import match_kinds, read_log
 from tests.offline_training.logs.views import column, marks, names, noted, times
 
@@ -76,10 +76,9 @@ def test_users_name_a_kind_a_unique_short_form_or_a_whole_files_kinds(with_two_e
 
 def test_a_live_mark_names_kinds_as_a_log_does(with_two_events_files):
     layout = with_two_events_files.layout
-    assert [parse_marks(format_marks(bits, layout), layout) for bits in range(8)] == list(range(8))
-    assert [parse_marks(value, layout) for value in (None, False, 0, ["belt", "PART:pump"])] == [0, 0, 0, 6]
-    with pytest.raises(InputError, match="no maintenance of kind 'fan'"):
-        parse_marks("fan", layout)
+    values = [*(format_marks(bits, layout) for bits in range(8)), None, False, 0, ["belt", "PART:pump"]]
+    assert [mark_bits(mark_names(value, layout), layout)[0] for value in values] == [*range(8), 0, 0, 0, 6]
+    assert mark_bits(["fan", "belt"], layout) == (2, ["fan"])
 
 
 def test_an_events_file_may_hold_only_times(read, write):

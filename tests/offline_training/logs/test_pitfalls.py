@@ -3,8 +3,8 @@
 import pytest
 
 from modewatch.models.errors import InputError
-from modewatch.models.schema.spelling import reading_parser
-from modewatch.models.schema.times import parse_time
+from modewatch.models.schema.readings import reading_parser
+from modewatch.models.schema.times import time_meanings
 from modewatch.offline_training.logs.reading import LogOptions, read_log, read_training_log
 from tests.offline_training.logs.views import column, marks, names, noted, times
 
@@ -57,7 +57,7 @@ def test_days_after_a_short_year_are_not_taken_for_years(read):
         read(text)
     log = read(text, time_format="%y/%m/%d")
     assert times(log) == [f"2025-01-0{day}T08:00:00Z" for day in (3, 4, 5)]
-    assert parse_time("25/01/03 08:00", log.layout) == log.events.time[0]
+    assert time_meanings("25/01/03 08:00", log.layout)[0] == log.events.time[0]
     assert times(read("time,a\n31/12/24,1\n01/01/25,2\n"))[1] == "2025-01-01T00:00:00Z"
 
 

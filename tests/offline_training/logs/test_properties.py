@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modewatch.models.errors import InputError
-from modewatch.models.schema.spelling import format_marks
+from modewatch.models.schema.marks import format_marks
 from modewatch.offline_training.logs import gathering
 from modewatch.offline_training.logs.reading import LogOptions, read_log, read_training_log
 from modewatch.offline_training.logs.tables import delimited

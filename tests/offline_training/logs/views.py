@@ -2,7 +2,7 @@
 
 import math
 
-from modewatch.models.schema.spelling import format_marks
+from modewatch.models.schema.marks import format_marks
 from modewatch.models.schema.times import format_time
 
 

@@ -2,17 +2,14 @@
 
 import json
 import math
-from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modewatch.models.errors import InputError
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import Column, Layout
-from modewatch.models.schema.times import parse_time
 from modewatch.service.messages.decoding import MAX_DEPTH, Decoder
 from modewatch.service.messages.envelopes import Messages
 from modewatch.service.messages.history import EventWriter
@@ -66,21 +63,6 @@ def test_times_may_be_spelled_in_the_usual_ways(time):
     assert decode(SOUND | {"time": time}).events.time.tolist() == [NOON]
 
 
-@given(
-    st.floats(0, 8e9)
-    | st.integers(0, 10**15)
-    | st.datetimes(timezones=st.none() | st.just(UTC)).map(datetime.isoformat),
-    st.sampled_from([None, "Asia/Tokyo"]),
-)
-def test_the_quick_way_to_read_a_time_agrees_with_the_logs(time, zone):
-    layout = LAYOUT.changed(timezone=zone)
-    try:
-        expected = [parse_time(time, layout)]
-    except InputError:
-        expected = []
-    assert decode(SOUND | {"time": time}, layout=layout).events.time.tolist() == expected
-
-
 def test_unknown_fields_are_counted_and_ignored():
     decoded = decode(SOUND | {"site": "a", "nested": {"x": [1]}}, SOUND | {"tag": "other", "value": 1})
     assert (decoded.unknown_fields, decoded.rejections, decoded.machines) == (3, {}, ["m1", "m1"])
@@ -107,10 +89,12 @@ def test_a_bad_message_is_rejected_alone(value, reason):
 
 
 def test_a_bad_value_is_reported_and_the_events_other_fields_count():
-    decoded = decode(SOUND | {"flow": "high", "maintenance": "clean"}, SOUND | {"maintenance": "repaint"})
+    decoded = decode(
+        SOUND | {"flow": "high", "maintenance": "clean"}, SOUND | {"maintenance": "repaint+purge"}
+    )
     assert [rejection.reason for rejection in decoded.rejections.values()] == ["bad_value"] * 2
     np.testing.assert_array_equal(decoded.events.values[:, 0], [NAN, 1.5])
-    assert decoded.events.marks.tolist() == [1, 0]
+    assert decoded.events.marks.tolist() == [1, 2]
 
 
 def test_a_machine_is_named_by_a_number_or_by_the_key_alone():

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from modewatch.models.errors import InputError
-from modewatch.models.schema.times import parse_time
+from modewatch.models.schema.times import time_meanings
 from modewatch.offline_training.logs.reading import read_log
 from tests.offline_training.logs.views import column, noted, times
 
@@ -53,7 +53,7 @@ def timed(*cells):
 def test_a_time_means_the_same_in_a_log_and_in_a_live_event(read, cell, time_format, expected):
     log = read(timed(cell), time_format=time_format)
     assert times(log) == [expected]
-    assert parse_time(cell, log.layout) == log.events.time[0]
+    assert time_meanings(cell, log.layout)[0] == log.events.time[0]
 
 
 @pytest.mark.parametrize(
@@ -115,13 +115,6 @@ def test_the_repeated_hour_is_refused_without_a_zone_or_without_order(read):
     random.Random(0).shuffle(rows)
     with pytest.raises(InputError, match="came twice in Europe/Amsterdam"):
         read("machine,time,truth\n" + "".join(rows), timezone=ZONE)
-
-
-def test_a_live_event_is_placed_in_the_repeated_hour_by_the_time_before_it(read):
-    layout = read(timed("2024-01-01"), timezone=ZONE).layout
-    first = datetime(2024, 10, 27, 0, 10, tzinfo=UTC).timestamp()
-    assert parse_time("2024-10-27 02:10", layout, after=first - 600) == first
-    assert parse_time("2024-10-27 02:10", layout, after=first + 2400) == first + 3600
 
 
 def test_a_time_that_the_clocks_skipped_is_refused(read):

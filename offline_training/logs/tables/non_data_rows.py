@@ -13,7 +13,7 @@ _SUMMARY = r"^(grand )?(totals?|sum|summe|average|avg|mean|min(imum)?|max(imum)?
 
 
 def data_rows(block: Block, layout: Layout, *, of_readings: bool) -> Block:
-    """The block without its clutter. A row that only lacks its time or machine stays, to be refused."""
+    """The rows that hold data. A row that only lacks its time or machine stays, to be refused."""
     timeless = _timeless(block, layout)
     suspect = timeless.copy()
     machine = [block.cells[key] for key in map(name_key, layout.machine) if key in block.cells]

@@ -7,7 +7,7 @@ import numpy as np
 from modewatch.models.errors import InputError
 from modewatch.models.records import Floats, Ints
 from modewatch.models.schema.spelling import quoted
-from modewatch.models.schema.times import skipped_by_clocks, zone_offsets
+from modewatch.models.schema.zones import choose_meaning, skipped_by_clocks, zone_offsets
 
 _QUARTER_HOUR = 900
 """Every zone changes its offset on one."""
@@ -34,13 +34,13 @@ def offsets_from_utc(
             forward, back = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
             own = own[::-1] if back > forward else own
             twice = own[first[indices[own]] > second[indices[own]]]
-            turn = _second_pass(wall[twice]) if min(forward, back) <= 1 or len(twice) < 2 else None
-            if turn is None:
+            if min(forward, back) > 1 and len(twice) > 1:
                 raise InputError(
                     f"{where(int(rows[twice[0]]))}: {quoted(_shown(wall[twice[0]]))} came twice in "
                     f"{timezone}, when the clocks went back, and the rows' order does not show which. "
                     "Export the rows in the order they were logged, or with offsets from UTC."
                 )
+            turn = _second_pass(wall[twice] - first[indices[twice]], wall[twice] - second[indices[twice]])
             offsets[twice[turn:]] = second[indices[twice[turn:]]]
     return offsets
 
@@ -49,10 +49,12 @@ def _shown(wall: float) -> str:
     return str(np.datetime64(int(wall), "s"))
 
 
-def _second_pass(wall: Floats) -> int:
-    """Where the repeated hour starts again, among one series' rows within it."""
-    back = np.flatnonzero(np.diff(wall) < 0)
-    if len(back):
-        return int(back[0]) + 1
-    # An hourly log has just the one time, twice.
-    return len(wall) // 2 if len(wall) > 1 and wall[0] == wall[-1] else len(wall)
+def _second_pass(earlier: Floats, later: Floats) -> int:
+    """Where the repeated hour starts again, given both meanings of one series' rows within it."""
+    for row in (np.flatnonzero(np.diff(earlier) <= 0) + 1).tolist():
+        # An hourly log has just the one time, for as many rows in the second pass as in the first.
+        read_before = row == len(earlier) // 2 and not np.ptp(earlier)
+        meaning = choose_meaning(earlier[row], later[row], earlier[row - 1], None, read_before=read_before)
+        if meaning > earlier[row]:
+            return int(row)
+    return len(earlier)
