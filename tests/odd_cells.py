@@ -66,7 +66,20 @@ DATES = [
 ]
 CLOCKS = [
     *("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%H:%M:%S,%f", "%H:%M:%S.%f999", "%H:%M:%S:%f", "%I:%M %p"),
-    *("%H", "%H%M", "%H%M%S", "%H.%M", "%H.%M.%S", "%H:%M.%S", "24:00", "%H:%M:60", "%H:%M:%S.", "%H-%M"),
+    *(
+        "%H",
+        "%H%M",
+        "%H%M%S",
+        "%H.%M",
+        "%H.%M.%S",
+        "%H:%M.%S",
+        "24:00",
+        "%H:%M:60",
+        "%H:%M:%S.",
+        "%H-%M",
+        "%H: %M",
+        "%H:5:7",
+    ),
 ]
 ZONES = ["", "", "", "Z", "z", " UTC", "+00:00", "+01:00", "-0330", "+01", " +0100", "+23:00", "+01:00:30"]
 
@@ -75,7 +88,9 @@ def written(*pieces):
     return st.builds(datetime.strftime, MOMENTS, joined(*pieces))
 
 
-ISO_TIMES = written(["%Y-%m-%d"], ["T", " ", "T", " ", "_", "+", "t"], CLOCKS, ZONES) | written(["%Y-%m-%d"])
+ISO_TIMES = written(["%Y-%m-%d"], ["T", " ", "T", " ", "_", "+", "t", ""], CLOCKS, ZONES) | written(
+    ["%Y-%m-%d"]
+)
 COUNTS = st.one_of(
     st.builds(
         lambda seconds, unit: seconds * unit, st.integers(0, 8 * 10**9), st.sampled_from([1, 10**3, 10**9])

@@ -7,7 +7,7 @@ import os
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from modewatch.models.errors import InputError
@@ -21,15 +21,16 @@ from tests import odd_cells
 
 EFFORT = int(os.environ.get("LOG_TEST_EFFORT", "1"))
 SOUND = {"machine": "m1", "time": 5, "anchor": 1, "flow": None, "state": None, "maintenance": None}
+LAYOUT = Layout(
+    columns=(
+        Column(name="anchor"),
+        Column(name="flow"),
+        Column(name="state", categories=("0", "1", "1.125", "7", "2500", "E10", "idle", "none", "run")),
+    ),
+    kinds=("clean", "part:pump", "purge"),
+)
 LAYOUTS = st.builds(
-    Layout(
-        columns=(
-            Column(name="anchor"),
-            Column(name="flow"),
-            Column(name="state", categories=("0", "1", "1.125", "7", "2500", "E10", "idle", "none", "run")),
-        ),
-        kinds=("clean", "part:pump", "purge"),
-    ).changed,
+    LAYOUT.changed,
     decimal=st.sampled_from([None, ".", ","]),
     missing=st.sampled_from([(), ("-200", "bad"), ("9,999",), ("9.999",)]),
 )
@@ -101,6 +102,10 @@ def test_a_cell_is_read_alike(path, name, cells, layouts, data, typed):
     assert_read_alike(path, data.draw(layouts), SOUND | {name: data.draw(cells)}, typed=typed)
 
 
+def test_the_nan_that_c_prints_is_no_category(path):
+    assert_read_alike(path, LAYOUT, SOUND | {"state": "-nan"}, typed=False)
+
+
 @settings(max_examples=50 * EFFORT)
 @given(
     layout=STAMPED,
@@ -118,6 +123,7 @@ def test_a_date_and_a_time_of_day_are_joined_alike(path, layout, date, clock):
     first=odd_cells.joined(["2024-01-01"], ["", "T10:00", " 10:00:00", "T10:00:00.5Z", "T10:00:00+01:00"]),
     time=odd_cells.ISO_TIMES,
 )
+@example(layout=LAYOUT.changed(timestamps=True), first="2024-01-01 10:00:00", time="2024-03-0405:06:07")
 def test_the_first_rows_spelling_does_not_change_the_next_rows_time(path, layout, first, time):
     layout = layout.changed(timezone="Europe/Amsterdam")
     row = SOUND | {"machine": "m2", "time": time}

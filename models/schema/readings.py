@@ -17,7 +17,7 @@ from modewatch.models.schema.spelling import as_text, name_key, quoted
 _MISSING_WORDS = frozenset(
     {"", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "?", ".", "na", "n/a", "n.a.", "nan", "null"}
     | {"nil", "missing", "<na>", "<null>", "(null)", "nat", "\\n", "no data", "#n/a", "#na", "#nv"}
-    | {"#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"}
+    | {"#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!", "-nan", "+nan"}
 )
 
 

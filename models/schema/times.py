@@ -30,8 +30,8 @@ _EXCEL_DAYS_BEFORE_EPOCH = 25569
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::.*|[Z+-].*)?|T\d\d(?:\d\d(?:\d\d.*|[Z+-].*)?|Z)?)?")
 """Without the forms that Python would misread, such as 12.30 for a third of a second past noon."""
 _CLOCK = re.compile(
-    r"(?:^|[ T_])(?P<hour>[0-9]{1,2})[:.h](?P<minute>[0-9]{2})"
-    r"(?:[:.](?P<second>[0-9]{2})(?:[.,](?P<fraction>[0-9]+))?)?"
+    r"(?:^|[ T_])(?P<hour>[0-9]{1,2})[:.h](?P<minute>[0-9]{2}|(?<=:)[0-9])"
+    r"(?:[:.](?P<second>[0-9]{2}|(?<=:)[0-9])(?:[.,](?P<fraction>[0-9]+))?)?"
     r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<utc>z|utc|gmt)?"
     r"(?:(?P<sign>[+-])(?P<hours>[01]?[0-9])(?::?(?P<minutes>[0-5][0-9]))?)?$",
     re.IGNORECASE,
@@ -131,9 +131,9 @@ def plain_time(value: str | float, layout: Layout) -> float:
 
 def parse_moment(value: str | float, layout: Layout) -> Moment:
     """A timestamp in the layout's format, or in any usual spelling."""
-    text = as_text(value)
+    text, number = as_text(value), None if isinstance(value, str) else value
     try:
-        moment = _moment(tidy(text), None if isinstance(value, str) else float(value), layout)
+        moment = _moment(tidy(text).replace("\N{MINUS SIGN}", "-"), number, layout)
     except TwoWayDateError:
         raise
     except (ValueError, OverflowError):
@@ -155,9 +155,9 @@ def parse_moment(value: str | float, layout: Layout) -> Moment:
 
 def _moment(text: str, number: float | None, layout: Layout) -> Moment | None:
     time_format = layout.time_format
-    if _ISO.fullmatch(text) and reads_iso(layout):
+    if _ISO.fullmatch(iso := text.upper()) and reads_iso(layout):
         with suppress(ValueError):
-            return _as_moment(datetime.fromisoformat(text))
+            return _as_moment(datetime.fromisoformat(iso))
     if time_format and has_pattern(layout):
         with suppress(ValueError, re.error):
             return _as_moment(datetime.strptime(text, time_format))

@@ -19,7 +19,10 @@ from modewatch.models.schema.time_shortcuts import epoch_seconds
 from modewatch.offline_training.logs.cells.local_times import offsets_from_utc
 from modewatch.offline_training.logs.cells.numbers import Cells, distinct
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?")
+_ISO = re.compile(
+    r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+    r"(?:([T ])[0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?(Z|[+-][01][0-9]:?[0-5][0-9])?)?"
+)
 _SHORT_DATE = re.compile(r"\D*(\d\d)[/.-](\d\d)[/.-](\d\d)(?![\d/.-])")
 _EPOCH_RANGE = (946_684_800, 4_102_444_800)
 """2000 to 2100. Numbers that all lie here, in seconds or a finer unit, are taken for timestamps."""
@@ -195,7 +198,7 @@ class TimeColumns:
 
 
 def _iso_raw_times(cells: pl.Series, first: re.Match[str]) -> RawTimes:
-    """The cells that are spelled like the first; NaN for the others."""
+    """A shortcut for the cells that are spelled like the first; NaN for the others."""
     separator, seconds, fraction, zone = first.groups()
     pattern = "%Y-%m-%d" + (f"{separator}%H:%M" if separator else "") + (":%S" if seconds else "")
     pattern += "Z" if zone == "Z" else "%#z" if zone else ""
@@ -204,8 +207,12 @@ def _iso_raw_times(cells: pl.Series, first: re.Match[str]) -> RawTimes:
         parsed = cells.str.to_datetime(pattern.replace("%S", "%S%.f"), time_unit="us", strict=False)
     forms = np.full(len(cells), TimeForm.UTC if zone else TimeForm.WALL, np.int8)
     if zone and zone != "Z":
-        forms[~cells.str.contains(r"(Z|\+00:?00)$").fill_null(True).to_numpy()] = TimeForm.OFFSET
-    return RawTimes(parsed.to_physical().to_numpy() / 1e6, forms)
+        forms[~cells.str.contains(r"(Z|[+-]00:?00)$").fill_null(True).to_numpy()] = TimeForm.OFFSET
+    # polars also takes misspellings that no message may have, such as 2025-01-0308:00.
+    lengths, texts = cells.rle().struct.unnest().get_columns()
+    fits = texts.str.contains(f"^{_ISO.pattern}$").fill_null(False)
+    sound = np.repeat(fits.to_numpy(), lengths.to_numpy())
+    return RawTimes(np.where(sound, parsed.to_physical().to_numpy() / 1e6, np.nan), forms)
 
 
 def _count_from_1970(numbers: Floats) -> bool:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
@@ -127,14 +127,15 @@ def _cell_text(value: object) -> str | None:
     return ("+".join(map(as_text, value)) if isinstance(value, list) else as_text(value)) or None
 
 
-def named_block(table: Table, names: Sequence[str], columns: Sequence[RawColumn], first_row: int) -> Block:
+def named_block(table: Table, names: Sequence[str], columns: Iterable[RawColumn], first_row: int) -> Block:
     """Name the columns, leaving out those with no name."""
     check_grid(0, len(names), table.label)
     spelled: dict[str, str] = {}
     cells: dict[str, pl.Series] = {}
     typed: dict[str, pl.Series] = {}
+    height = 0
     for position, (name, raw) in enumerate(zip(names, columns, strict=True), start=1):
-        key = name_key(name)
+        key, height = name_key(name), len(raw)
         column, numbers = _typed_column(raw) if isinstance(raw, list) else (raw, None)
         # "Unnamed: 0" is what pandas calls a row number that it wrote and read back.
         if not key or re.fullmatch(r"unnamed: [0-9]+", key):
@@ -146,7 +147,6 @@ def named_block(table: Table, names: Sequence[str], columns: Sequence[RawColumn]
             spelled[key], cells[key] = tidy(name), column.alias("")
             if numbers is not None:
                 typed[key] = numbers
-    height = len(columns[0]) if columns else 0
     return Block(table, spelled, cells, np.arange(first_row, first_row + height, dtype=np.int32), typed)
 
 

@@ -189,7 +189,7 @@ def _json_blocks(pieces: Iterator[bytes], table: Table) -> Iterator[Block]:
             alike = {name: spellings[name_key(name)] for name in names}
             records = [{alike[name]: value for name, value in record.items()} for record in records]
             names = list(spellings.values())
-        columns = [[record.get(name) for record in records] for name in names]
+        columns = ([record.get(name) for record in records] for name in names)
         yield named_block(table, names, columns, batch[0][0])
 
 
