@@ -1,6 +1,5 @@
 """The model and its file: versioned JSON, validated when it is read."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias
@@ -10,6 +9,7 @@ from pydantic import BaseModel, Field, PositiveFloat, ValidationError, model_val
 from modewatch.models.chain import Chain
 from modewatch.models.errors import InputError
 from modewatch.models.files import replacing
+from modewatch.models.fingerprints import fingerprint
 from modewatch.models.forecast.laws import Forecasts, Target
 from modewatch.models.forecast.trend import count_time_inputs
 from modewatch.models.hmm.model import Hmm
@@ -17,9 +17,10 @@ from modewatch.models.records import Record, require
 from modewatch.models.schema.layout import Layout
 from modewatch.models.sensors import Sensor
 from modewatch.models.summary import Summary
+from modewatch.models.tracking.change_detection import Confirmation
 from modewatch.models.tracking.clock import Clock
 from modewatch.models.tracking.means import ROWS, Signals
-from modewatch.models.tracking.watching import Confirmation, Surprise
+from modewatch.models.tracking.surprise import Surprise
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 256 * 2**20
@@ -82,8 +83,7 @@ class Model(Record):
             **dict.fromkeys(("clock", "sensors", "hmm", "chain"), True),
             "forecasts": {"signals", "phases"},
         }
-        text = self.model_dump_json(include=shaping)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return fingerprint(self, shaping)
 
     def find_mode(self, name: str) -> int:
         """The index of the mode with this name, or else this number counted from 1."""

@@ -1,8 +1,8 @@
 """Running a model over a log, for `predict` and the Python API."""
 
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,20 +10,25 @@ import numpy as np
 
 from modewatch.models.compiled import in_parallel
 from modewatch.models.errors import InputError
-from modewatch.models.forecast.forecaster import Forecast, Forecaster, ModeForecaster
+from modewatch.models.forecast.forecaster import Forecaster, ModeForecaster
 from modewatch.models.model_file import Model
-from modewatch.models.records import Floats, Ints
-from modewatch.models.schema.events import Events, Verdict
+from modewatch.models.records import Ints
+from modewatch.models.schema.events import Events
+from modewatch.models.tracking.admission import on_a_wrong_clock
+from modewatch.models.tracking.change_detection import Change
+from modewatch.models.tracking.estimates import Estimates, Forecasting, estimate
+from modewatch.models.tracking.fields import FORECAST_FIELDS, HORIZON_FIELDS, STATE_FIELDS
 from modewatch.models.tracking.outlook import Outlook
-from modewatch.models.tracking.tracker import Change, Tracker
+from modewatch.models.tracking.state import States
+from modewatch.models.tracking.tracker import Tracker
 from modewatch.offline_training.hindsight import look_back
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.logs.reading import match_kinds
 from modewatch.offline_training.logs.writing import Labels, TableColumn, Times
 
 _ROWS_PER_PART = 100_000
-_FORECAST_COLUMNS = ("remaining_mean", "remaining_p05", "remaining_p50", "remaining_p95")
-_HORIZON_COLUMNS = ("risk", "remaining_capped")
+_ROWS_AT_ONCE = 16_384
+_MACHINES_AT_ONCE = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,91 +59,111 @@ class Prediction(NamedTuple):
     notes: list[str]
 
 
-class _Part(NamedTuple):
-    estimates: list[Floats]
-    """Rows of machine, time, mode, its probability and the forecast's columns."""
-    changes: list[Change]
-    wrong_clocks: int
-
-
 def predict(model: Model, log: Log, options: PredictionOptions) -> Prediction:
     notes = list(log.notes[1:])
     if options.hindsight:
         return Prediction(look_back(model, log), notes)
-    forecast = _forecasting(model, options)
-    names = _FORECAST_COLUMNS + (_HORIZON_COLUMNS if options.horizon else ())
-
-    def estimate(machine: Ints, outlook: Outlook) -> Floats:
-        columns = np.full((4 + len(names), len(machine)), np.nan)
-        columns[:4] = machine, outlook.time, outlook.mode, outlook.mode_probability
-        if forecast:
-            *moments, risk, capped = forecast(outlook)
-            columns[4:] = np.vstack([*moments, risk.T, capped.T])
-        return columns
-
-    def run(bounds: tuple[int, int]) -> _Part:
-        events = log.events.take(slice(*bounds))
-        first = int(events.machine[0])
-        tracker, estimates, changes, verdicts = Tracker(model), [], [], Counter[int]()
-        slots = events._replace(machine=events.machine - first)
-        every_row = not (options.last or options.changes)
-        for rows, tracked in tracker.follow(slots, outlook=every_row, changes=options.changes):
-            verdicts[Verdict.CLOCK_JUMP] += int(np.sum(tracked.verdict == Verdict.CLOCK_JUMP))
-            changes += [
-                change._replace(event=bounds[0] + int(rows[change.event])) for change in tracked.changes
-            ]
-            if tracked.outlook:
-                estimates.append(estimate(events.machine[rows[tracked.read]], tracked.outlook))
-        if options.last:
-            present = np.unique(slots.machine)
-            estimates.append(estimate(present + first, tracker.outlook(present)))
-        return _Part(estimates, changes, verdicts[Verdict.CLOCK_JUMP])
-
-    parts = in_parallel(run, _split(log.events))
-    refused = sum(part.wrong_clocks for part in parts)
-    if refused:
-        notes.append(f"{refused} rows were left out: their times are from a wrong clock.")
-    if options.changes:
-        return Prediction(_changes_table(model, log, [c for part in parts for c in part.changes]), notes)
-    batches = [rows for part in parts for rows in part.estimates]
-    machine, time, mode, probability, *figures = in_parallel(np.concatenate, zip(*batches, strict=True))
-    table: dict[str, TableColumn] = {
-        "machine": Labels(machine.astype(np.int64), log.machines),
-        "time": Times(time, log.layout),
-        "mode": Labels(mode.astype(np.int64), [mode.name for mode in model.modes]),
-        "mode_probability": probability,
-        **dict(zip(names, figures, strict=True)),
-    }
+    wrong = on_a_wrong_clock(log.layout, model.clock, log.events)
+    log = replace(log, events=log.events.take(~wrong))
+    table = _changes_table(model, log) if options.changes else _estimates_table(model, log, options)
     return Prediction(table, notes)
 
 
-def _forecasting(model: Model, options: PredictionOptions) -> Callable[[Outlook], Forecast] | None:
+def _estimates_table(model: Model, log: Log, options: PredictionOptions) -> dict[str, TableColumn]:
+    tracker, forecasting = Tracker(model), _forecasting(model, options)
+    fields = [field for field in STATE_FIELDS if field.in_table]
+    figures = [field for field in FORECAST_FIELDS if field.in_table]
+    figures += HORIZON_FIELDS if options.horizon else ()
+
+    def run(part: _Part) -> list[Estimates]:
+        outlooks = (
+            _at_the_end(tracker, part.events) if options.last else _at_each_reading(tracker, part.events)
+        )
+        return [
+            {"machine": part.first + machine} | estimate(outlook, fields, figures, forecasting)
+            for machine, outlook in outlooks
+        ]
+
+    batches = [batch for part in in_parallel(run, _split(log.events)) for batch in part]
+    joined = in_parallel(lambda name: np.concatenate([b[name] for b in batches]).ravel(), batches[0])
+    columns = dict(zip(batches[0], joined, strict=True))
+    table: dict[str, TableColumn] = {"machine": Labels(columns["machine"], log.machines)}
+    for field in fields:
+        table[field.name] = columns[field.name]
+        if field.form == "time":
+            table[field.name] = Times(columns[field.name], log.layout)
+        elif field.form == "label":
+            table[field.name] = Labels(columns[field.name], [text or "" for text in field.labels(model)])
+    return table | {figure.name: columns[figure.name] for figure in figures}
+
+
+def _at_each_reading(tracker: Tracker, events: Events) -> Iterator[tuple[Ints, Outlook]]:
+    for rows, tracked in tracker.follow(events, outlook=True):
+        yield events.machine[rows[tracked.read]], tracked.outlook
+
+
+def _at_the_end(tracker: Tracker, events: Events) -> Iterator[tuple[Ints, Outlook]]:
+    machines, states = np.unique(events.machine), _as_served(tracker, events)[0]
+    for start in range(0, len(machines), _MACHINES_AT_ONCE):
+        some = machines[start : start + _MACHINES_AT_ONCE]
+        yield some, tracker.outlook(states.take(some))
+
+
+def _as_served(tracker: Tracker, events: Events) -> tuple[States, list[Change]]:
+    """What the service would hold and have announced after these events."""
+    states, changes = tracker.blocks.blank(int(events.machine[-1]) + 1), []
+    for start in range(0, len(events.time), _ROWS_AT_ONCE):
+        changes += tracker.receive(
+            states, events.take(slice(start, start + _ROWS_AT_ONCE)), time.time()
+        ).changes
+    return states, changes
+
+
+def _forecasting(model: Model, options: PredictionOptions) -> Forecasting:
     horizons = [options.horizon] if options.horizon else []
     if options.target_mode is not None:
-        return ModeForecaster(model, model.find_mode(str(options.target_mode)), horizons).forecast
+        to_mode = ModeForecaster(model, model.find_mode(str(options.target_mode)), horizons)
+        return lambda outlook: [to_mode.forecast(outlook)]
     if not (model.forecasts or options.kind or horizons):
-        return None
+        return lambda _: [None]
     forecaster, kind = Forecaster(model), None
     if options.kind is not None:
         kind, *others = match_kinds(model.layout, [options.kind])
         if others:
             names = ", ".join(model.layout.kinds[index] for index in (kind, *others))
             raise InputError(f"--kind {options.kind} could be any of {names}. Name one of them.")
-    return lambda outlook: forecaster.forecast(outlook, kind, horizons)
+    return lambda outlook: forecaster.forecasts(outlook, [kind], horizons)
 
 
-def _split(events: Events) -> list[tuple[int, int]]:
-    """Ranges of rows that keep each machine whole."""
-    cuts = np.searchsorted(events.machine, events.machine[::_ROWS_PER_PART])
-    return list(pairwise([*np.unique(cuts).tolist(), len(events.time)]))
+class _Part(NamedTuple):
+    """Some whole machines of a log."""
+
+    first: int
+    events: Events
+    """`events.machine` counts from the first."""
 
 
-def _changes_table(model: Model, log: Log, changes: list[Change]) -> dict[str, TableColumn]:
-    event, before, after = np.array([change[:3] for change in changes], np.int64).reshape(-1, 3).T
+def _split(events: Events) -> Iterator[_Part]:
+    cuts = np.unique(np.searchsorted(events.machine, events.machine[::_ROWS_PER_PART])).tolist()
+    for start, stop in pairwise([*cuts, len(events.time)]):
+        first, part = int(events.machine[start]), events.take(slice(start, stop))
+        yield _Part(first, part._replace(machine=part.machine - first))
+
+
+def _changes_table(model: Model, log: Log) -> dict[str, TableColumn]:
+    tracker = Tracker(model)
+
+    def run(part: _Part) -> list[Change]:
+        return [c._replace(machine=part.first + c.machine) for c in _as_served(tracker, part.events)[1]]
+
+    changes = [change for part in in_parallel(run, _split(log.events)) for change in part]
+    machine, before, after = (
+        np.array([(c.machine, c.before, c.after) for c in changes], np.int64).reshape(-1, 3).T
+    )
     names = [mode.name for mode in model.modes]
     return {
-        "machine": Labels(log.events.machine[event], log.machines),
-        "time": Times(log.events.time[event], log.layout),
+        "machine": Labels(machine, log.machines),
+        "time": Times(np.array([change.time for change in changes]), log.layout),
         "from_mode": Labels(before, names),
         "to_mode": Labels(after, names),
         "severity": Labels(after, [mode.severity for mode in model.modes]),

@@ -9,26 +9,26 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from modewatch.models.model_file import Model
 from modewatch.models.schema.spelling import is_group
 from modewatch.service.fleet.engine import Result
-from modewatch.service.fleet.estimator import Estimator
-from modewatch.service.fleet.records import REMEMBERED_CHANGES, Table
-from modewatch.service.fleet.shard import Shard
+from modewatch.service.fleet.heads import REMEMBERED_CHANGES, blank_heads
+from modewatch.service.fleet.served_model import ServedModel
+from modewatch.service.fleet.shard import Rows, Shard
 from modewatch.service.status import COMMIT_SECONDS_BOUNDS, Counters, Fleet, Health, Machine, PastChange
 
 STALLED_SECONDS = 300
 """The event loop reports in between any two waits, none of which is this long."""
+_SHOWN = ("last_reading", "last_maintenance", "heard_at", "changes", "changed_at", "entered_at")
 
 
 class Monitor:
     """Readers hold the lock only to copy arrays, so they cannot hold up the event loop."""
 
-    def __init__(self, estimator: Estimator, max_metric_machines: int) -> None:
+    def __init__(self, served: ServedModel, max_metric_machines: int) -> None:
         self.max_metric_machines = max_metric_machines
         self.lag = 0
         self._lock = threading.Lock()
-        self._estimator = estimator
+        self._served = served
         self._shards: dict[int, Shard] = {}
         self._partition_count = 0
         self._counters = Counters()
@@ -44,10 +44,10 @@ class Monitor:
         with self._lock:
             self._activity, self._ready = activity, ready
 
-    def show(self, estimator: Estimator, shards: dict[int, Shard], partition_count: int) -> None:
+    def show(self, served: ServedModel, shards: dict[int, Shard], partition_count: int) -> None:
         """Change the model and the partitions at one stroke."""
         with self._lock:
-            self._estimator, self._shards, self._partition_count = estimator, dict(shards), partition_count
+            self._served, self._shards, self._partition_count = served, dict(shards), partition_count
 
     def count(self, counters: Counters) -> None:
         with self._lock:
@@ -79,31 +79,26 @@ class Monitor:
 
     def fleet(self) -> Fleet:
         with self._lock:
-            estimator = self._estimator
-            parts = [shard.rows for shard in self._shards.values()]
-            machines = [machine for rows in parts for machine in rows.machines]
-            estimates = np.concatenate([np.empty(0, estimator.type), *(rows.estimates for rows in parts)])
-            heads = _shown_heads(estimator.model, [rows.heads for rows in parts])
-        if len(estimator.model.layout.machine) > 1:
-            real = [row for row, name in enumerate(machines) if not is_group(name, estimator.model.layout)]
-            machines, estimates = [machines[row] for row in real], estimates[real]
-            heads = {name: column[real] for name, column in heads.items()}
-        return _fleet(estimator.model, machines, heads, estimates)
+            fleet = _fleet(self._served, [shard.rows for shard in self._shards.values()])
+        layout = fleet.model.layout
+        if len(layout.machine) > 1:
+            return fleet.take(np.flatnonzero([not is_group(name, layout) for name in fleet.machines]))
+        return fleet
 
     def machine(self, name: str) -> Machine | None:
         with self._lock:
-            estimator = self._estimator
+            served = self._served
             shard = next((shard for shard in self._shards.values() if name in shard.slots), None)
-            if shard is None or is_group(name, estimator.model.layout):
+            if shard is None or is_group(name, served.model.layout):
                 return None
             rows = shard.rows.take(np.array([shard.slots[name]]))
-        model, head = estimator.model, rows.heads[0]
+        model, head = served.model, rows.heads[0]
         places = np.arange(max(0, head["changes"] - REMEMBERED_CHANGES), head["changes"]) % REMEMBERED_CHANGES
         changes = zip(
             head["change_times"][places].tolist(), head["change_modes"][places].tolist(), strict=True
         )
         return Machine(
-            fleet=_fleet(model, [name], _shown_heads(model, [rows.heads]), rows.estimates),
+            fleet=_fleet(served, [rows]),
             first_time=float(head["first_reading"]),
             history=tuple(
                 PastChange(moment, model.modes[before].name, model.modes[after].name)
@@ -111,7 +106,7 @@ class Monitor:
                 if min(before, after) >= 0
             ),
             drivers=tuple(model.sensors[sensor].name for sensor in head["drivers"] if sensor >= 0),
-            forecasts=estimator.laws(rows.states[0]),
+            forecasts=served.survival(rows.states),
         )
 
     def _add(self, counters: Counters) -> None:
@@ -120,27 +115,11 @@ class Monitor:
                 setattr(self._counters, field.name, getattr(self._counters, field.name) + more)
 
 
-def _shown_heads(model: Model, heads: list[Table]) -> dict[str, Table]:
-    empty = {
-        **dict.fromkeys(("last_reading", "heard_at", "changed_at"), np.empty(0)),
-        "last_maintenance": np.empty((0, len(model.kinds))),
-        "entered_at": np.empty((0, len(model.modes))),
-        "changes": np.empty(0, np.int64),
-        "off": np.empty(0, np.bool_),
-    }
-    return {name: np.concatenate([none, *(part[name] for part in heads)]) for name, none in empty.items()}
-
-
-def _fleet(model: Model, machines: list[str], heads: dict[str, Table], estimates: Table) -> Fleet:
-    mean, p05, p50, p95 = np.moveaxis(estimates["remaining"], 2, 0)
-    names = ("time", "partial", "surprise", "mode", "confirmed_mode", "belief", "risk")
+def _fleet(served: ServedModel, parts: list[Rows]) -> Fleet:
+    """A copy of what is shown of these machines."""
+    blank = blank_heads(0, len(served.model.kinds), len(served.model.modes))
+    heads = {name: np.concatenate([blank[name], *(rows.heads[name] for rows in parts)]) for name in _SHOWN}
+    estimates = np.concatenate([np.empty(0, served.type), *(rows.estimates for rows in parts)])
     return Fleet(
-        model=model,
-        machines=machines,
-        remaining_mean=mean,
-        remaining_p05=p05,
-        remaining_p50=p50,
-        remaining_p95=p95,
-        **heads,
-        **{name: estimates[name] for name in names},
+        served.model, served.labels, [m for rows in parts for m in rows.machines], estimates, **heads
     )

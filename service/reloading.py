@@ -9,7 +9,8 @@ from typing import NamedTuple, TypeAlias
 from modewatch.models.errors import InputError
 from modewatch.models.model_file import load_model
 from modewatch.models.schema.layout import Layout
-from modewatch.service.fleet.estimator import Estimator
+from modewatch.models.schema.lengths import length_of_time
+from modewatch.service.fleet.served_model import ServedModel
 from modewatch.service.messages.history import History
 from modewatch.service.monitor import Monitor
 from modewatch.service.settings import ServeSettings
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 class Loaded(NamedTuple):
     """A model, and the logs as that model reads them."""
 
-    estimator: Estimator
+    served: ServedModel
     warm_start: History | None
     replay: History | None
 
@@ -56,11 +57,12 @@ class ModelSource:
                 log.error("Refused the new model and kept the old: %s", error, exc_info=unforeseen)
                 monitor.count(Counters(refused_models=1))
             else:
-                log.info("Loaded the model %s.", self.current.estimator.model.fingerprint)
+                log.info("Loaded the model %s.", self.current.served.model.fingerprint)
                 monitor.count(Counters(reloads=1))
 
     def _load(self) -> Loaded:
         model, settings = load_model(self._path), self._settings
+        lateness = length_of_time("--lateness", settings.lateness, model.layout.timestamps, zero=True)
         # Maintenance logs go with the replay if there is one, or else its marks would come before their time.
         wanted = (
             (settings.warm_start, () if settings.replay else settings.events),
@@ -70,7 +72,7 @@ class ModelSource:
             self._read_logs(logs, model.layout, events).in_order_of_time() if logs else None
             for logs, events in wanted
         )
-        return Loaded(Estimator(model), warm_start, replay)
+        return Loaded(ServedModel(model, lateness or 0.0), warm_start, replay)
 
     def _file_stamp(self) -> tuple[int, ...]:
         try:

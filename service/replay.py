@@ -36,7 +36,7 @@ class Replay:
     def _play(self, loaded: Loaded) -> None:
         assert loaded.replay is not None
         history, monitor, rate = loaded.replay, self._monitor, self._settings.rate
-        engine = Engine(loaded.estimator, Router(loaded.estimator.model.layout))
+        engine = Engine(loaded.served, Router(loaded.served.model.layout))
         shard = engine.new_shard()
         rebuild = Rebuild(engine, shard, self._settings.max_machines)
         if loaded.warm_start:
@@ -46,7 +46,7 @@ class Replay:
         )
         for rows in rebuild.finish(rebuild.machines):
             shard.put(rows)
-        monitor.show(loaded.estimator, {0: shard}, 1)
+        monitor.show(loaded.served, {0: shard}, 1)
 
         writer = EventWriter(engine.model.layout, history.machines)
         for events in history.paced(rate, self._stop.wait, self._played):

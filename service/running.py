@@ -37,7 +37,7 @@ def serve(
     # Until there is work to finish, stopping is immediate. As a container's first process we must say so.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     models = ModelSource(model, settings, read_logs)
-    monitor, stop = Monitor(models.current.estimator, settings.max_metric_machines), threading.Event()
+    monitor, stop = Monitor(models.current.served, settings.max_metric_machines), threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         # The handler may run while this same thread holds the event's lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())

@@ -88,6 +88,8 @@ class ServeSettings(KafkaSettings):
     instance_id: str | None = Field(default=None, pattern=_NAME)
     commit_interval: float = Field(default=0.1, ge=0, le=60)
     session_timeout: float = Field(default=15.0, ge=1, le=900)
+    lateness: str | None = None
+    """As typed, since its unit depends on the model."""
     every_event: bool = False
     skip_expired: bool = False
     max_machines: int = Field(default=200_000, ge=1)

@@ -7,12 +7,15 @@ restarts and moves between replicas. The counters start at zero with each proces
 """
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+from numpy.typing import NDArray
 
 from modewatch.models.model_file import Model
-from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.records import Floats, Ints
 
 COMMIT_SECONDS_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 
@@ -90,55 +93,35 @@ class Health(NamedTuple):
 
 
 class Fleet(NamedTuple):
-    """M machines, K modes, and F forecasts: the headline first, then one for each of the model's kinds.
-
-    F is 0 for a model with no forecasts. A machine with no reading yet has mode -1 and NaN estimates.
-    """
+    """M machines. One with no reading yet has unknown estimates."""
 
     model: Model
+    labels: Mapping[str, Sequence[str | None]]
+    """The texts of each field that is a label."""
     machines: list[str]
-    time: Floats
-    """(M,) of the newest reading or maintenance. Remaining times count from here."""
+    estimates: NDArray[Any]
+    """Has each field of an estimate, and `belief`. Those of the forecasts are (M, F): the headline, then
+    each of the model's kinds. F is 0 for a model with no forecasts."""
     last_reading: Floats
-    heard_at: Floats
-    """(M,) when the machine's newest accepted message was processed."""
-    off: Flags
-    """(M,) it announced that it is off, and has sent no reading since."""
-    partial: Flags
-    """(M,) the estimate lacks part of the machine's history."""
-    surprise: Floats
-    mode: Ints
-    """(M,) the most probable mode."""
-    confirmed_mode: Ints
-    belief: Floats
-    """(M, K)"""
-    remaining_mean: Floats
-    """(M, F) NaN where the data cannot identify it, as are the quantiles."""
-    remaining_p05: Floats
-    remaining_p50: Floats
-    remaining_p95: Floats
-    risk: Floats
-    """(M, F, 2) P(maintenance within the model's warning horizon), and within its critical horizon."""
     last_maintenance: Floats
     """(M, kinds)"""
+    heard_at: Floats
+    """(M,) when the machine's newest accepted message was processed."""
     changes: Ints
     """(M,) confirmed mode changes since the machine was first seen."""
     changed_at: Floats
     entered_at: Floats
     """(M, K) when a confirmed change last led into each mode. The model says which modes are bad."""
 
+    def take(self, rows: Ints) -> "Fleet":
+        machines = [self.machines[row] for row in rows.tolist()]
+        return Fleet._make([self.model, self.labels, machines, *(part[rows] for part in self[3:])])
+
 
 class PastChange(NamedTuple):
     time: float
     before: str
     after: str
-
-
-class Survival(NamedTuple):
-    """P(remaining time > t) for each t in `times`."""
-
-    times: Floats
-    survival: Floats
 
 
 class Machine(NamedTuple):
@@ -150,8 +133,8 @@ class Machine(NamedTuple):
     """The latest confirmed changes, oldest first. There were more if `fleet.changes` says so."""
     drivers: tuple[str, ...]
     """The sensors that drove the last change."""
-    forecasts: tuple[Survival, ...]
-    """F laws, or none before the machine's first reading."""
+    forecasts: Sequence[tuple[Floats, Floats] | None]
+    """F of times and P(remaining time > each), or none before the machine's first reading."""
 
 
 class Status(Protocol):

@@ -12,7 +12,8 @@ from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.sensors import Sensor
 from modewatch.models.tracking.clock import Clock
-from modewatch.models.tracking.watching import Surprise
+from modewatch.models.tracking.surprise import Surprise
+from modewatch.models.tracking.tracker import Tracker
 
 MEANS = np.array([[0.0, 0.0], [3.0, 0.5]])
 TRANSITION = np.array([[0.9, 0.1], [0.05, 0.95]])
@@ -64,3 +65,16 @@ def events(*rows):
 
 def mark(time):
     return (time, NAN, NAN, 1)
+
+
+def followed(model, history, **options):
+    """The outlook at each reading of a short log."""
+    ((_, tracked),) = Tracker(model, **options).follow(history, outlook=True)
+    return tracked.outlook
+
+
+def after(*rows, model=None, lateness=0.0, now=0.0, **clock):
+    """The verdicts on one machine's events, and its outlook once they have arrived."""
+    tracker = Tracker(model or two_modes(**clock), lateness=lateness)
+    states = tracker.blocks.blank(1)
+    return tracker.receive(states, events(*rows), now).judged.verdict.tolist(), tracker.outlook(states)

@@ -18,6 +18,9 @@ class Trained(NamedTuple):
     """Printers that the model has not seen."""
     log: Log
 
+    def __repr__(self):
+        return "printers"
+
 
 @pytest.fixture(scope="session")
 def printers():

@@ -17,6 +17,7 @@ import numpy as np
 from benchmarks.streaming.workload import PARTITIONS, cpu_seconds, fleet, print_table
 from modewatch.models.model_file import load_model
 from modewatch.service.client.consumer import Reader
+from modewatch.service.client.partitioners import HASHES
 from modewatch.service.client.producer import Producer
 from modewatch.service.messages.envelopes import Parcel
 from modewatch.service.messages.history import EventWriter
@@ -33,7 +34,7 @@ WARM_UP_SECONDS = 5
 
 def ticks(history, layout, topic):
     """The parcels of each tick, encoded beforehand."""
-    router, size = Router(layout, PARTITIONS), round(RATE * TICK)
+    router, size = Router(layout, PARTITIONS, HASHES["murmur2"]), round(RATE * TICK)
     places = [(router.home(machine), router.key(machine)) for machine in history.machines]
     values = EventWriter(layout, history.machines).write(history.events)
     for start in range(0, len(values), size):

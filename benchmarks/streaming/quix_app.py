@@ -1,6 +1,6 @@
 """The same job as a Quix Streams application with exactly-once processing, run in its own environment.
 
-It keeps the tracker's row as raw bytes in Quix's state store, announces each change, and writes estimates
+It keeps the tracker's state as raw bytes in Quix's state store, announces each change, and writes estimates
 as often as the service does. Quix hands over one event at a time, and modewatch's tracker is built for
 batches. So `--no-model` leaves out the model and keeps the rest: no application on Quix's stateful API, with
 whatever implementation of the model, can be faster than that.
@@ -15,31 +15,24 @@ from quixstreams import Application
 
 from modewatch.models.model_file import load_model
 from modewatch.models.schema.events import Events
-from modewatch.service.fleet.estimator import Estimator
+from modewatch.models.tracking.fields import FORECAST_FIELDS
+from modewatch.service.fleet.served_model import ServedModel
 
-FIGURES = (
-    "remaining_mean",
-    "remaining_p05",
-    "remaining_p50",
-    "remaining_p95",
-    "risk_warning",
-    "risk_critical",
-)
+FIGURES = [field.name for field in FORECAST_FIELDS]
 
 
 class Follower:
     def __init__(self, model, estimate_every, with_model):
         self.model, self.estimate_every, self.with_model = model, estimate_every, with_model
-        self.estimator = Estimator(model)
-        self.row = np.full((1, self.estimator.width), np.nan)
-        self.blank = self.row.tobytes()
-        self.tracker = self.estimator.tracker(self.row)
+        self.served = ServedModel(model)
+        self.tracker, self.states = self.served.tracker, self.served.tracker.blocks.blank(1)
+        self.blank = self.states.rows.tobytes()
         self.columns = [column.name for column in model.layout.columns]
         self.marks = {kind.name: 1 << bit for bit, kind in enumerate(model.kinds)}
         self.events = Events(
             np.zeros(1, np.int64), np.zeros(1), np.zeros((1, len(self.columns))), np.zeros(1, np.int64)
         )
-        self.tracker.advance(self.events)
+        self.tracker.receive(self.states, self.events, 0.0)
         self.any_estimate = self.estimate({"machine": "printer-000000", "time": "2025-01-06T00:00:00Z"})
         self.seen = {}
 
@@ -50,11 +43,13 @@ class Follower:
         time = datetime.fromisoformat(event["time"]).timestamp()
         values = [event.get(name, np.nan) for name in self.columns]
         if self.with_model:
-            self.row[0] = np.frombuffer(stored)
+            self.states.rows[0] = np.frombuffer(stored[: len(self.blank)])
+            self.states.held[0] = stored[len(self.blank) :]
             self.events.time[0], self.events.values[0] = time, values
             self.events.marks[0] = self.marks.get(event.get("maintenance"), 0)
-            outputs += [self.change(event, change) for change in self.tracker.advance(self.events).changes]
-            stored = self.row.tobytes()
+            changes = self.tracker.receive(self.states, self.events, time).changes
+            outputs += [self.change(event, change) for change in changes]
+            stored = self.states.rows.tobytes() + self.states.held[0]
         state.set_bytes("row", stored)
         count = self.seen[event["machine"]] = self.seen.get(event["machine"], 0) + 1
         if count % self.estimate_every == 0:
@@ -67,8 +62,8 @@ class Follower:
         return {"machine": event["machine"], "time": event["time"], **modes, "drivers": change.drivers}
 
     def estimate(self, event):
-        (row,) = self.estimator.present(self.row)
-        figures = np.hstack([row["remaining"], row["risk"]]).tolist()
+        (row,) = self.served.present(self.states)
+        figures = np.column_stack([row[name] for name in FIGURES]).tolist()
         headline, *kinds = (dict(zip(FIGURES, forecast, strict=True)) for forecast in figures)
         return {
             "machine": event["machine"],

@@ -11,12 +11,13 @@ from pathlib import Path
 from benchmarks.streaming.workload import PARTITIONS, cpu_seconds, fleet, print_table, send
 from modewatch.models.model_file import load_model
 from modewatch.service.client.consumer import Reader
+from modewatch.service.client.partitioners import HASHES
 from modewatch.service.fleet.engine import Engine
-from modewatch.service.fleet.estimator import Estimator
-from modewatch.service.messages.outputs import OutputWriter
+from modewatch.service.fleet.served_model import ServedModel
 from modewatch.service.messages.routing import Router
 from modewatch.service.settings import KafkaSettings
 from modewatch.service.streaming.backlog import Backlog
+from modewatch.service.streaming.outputs import OutputWriter
 from tests.broker import Broker
 from tests.serving import Topics, until
 
@@ -63,15 +64,16 @@ def quix_rate(source, model, events, python, *options):
 
 def own_seconds(source, model, every_event):
     """CPU time of all but the client, on the same messages with no broker."""
-    estimator = Estimator(load_model(model))
-    engine = Engine(estimator, Router(estimator.model.layout, PARTITIONS), every_event)
-    writer, backlog = OutputWriter(estimator), Backlog(engine)
+    served = ServedModel(load_model(model))
+    engine = Engine(served, Router(served.model.layout, PARTITIONS, HASHES["murmur2"]), every_event)
+    writer, most_machines = OutputWriter(served), engine.most_machines(engine.blank([]).held)
+    backlog = Backlog(most_machines, every_event)
     ends = {place.partition: end for place, end in source.offsets("events").items()}
     with closing(Reader(KafkaSettings(bootstrap_servers=source.broker.address))) as reader:
         fetched = list(reader.read(source["events"], ends, lambda: None))
     shards = {partition: engine.new_shard() for partition in ends}
     gc.freeze()
-    backlog.learn(sum(ends.values()), machines=0)
+    backlog.learn(sum(ends.values()), 0, most_machines)
     began = time.process_time()
     backlog.add(fetched)
     while batch := backlog.take({})[0]:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from modewatch.cli.lengths import length_of_time
+from modewatch.models.schema.lengths import length_of_time
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -4,8 +4,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from modewatch.cli.lengths import length_of_time
 from modewatch.cli.log_options import add_events_option, add_spelling_options, respelled
+from modewatch.models.schema.lengths import length_of_time
 
 
 def add_options(parser: ArgumentParser) -> None:

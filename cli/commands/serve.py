@@ -27,6 +27,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add_http_options(parser)
     add_kafka_options(parser)
     add = parser.add_argument_group("processing").add_argument
+    add(
+        "--lateness", metavar="H", help="also use readings this far behind their machine's newest, such as 2h"
+    )
     add("--every-event", action="store_true", default=None, help="publish an estimate for each reading")
     add("--commit-interval", metavar="SECONDS", help="the least time between transactions (default: 0.1)")
     add("--session-timeout", metavar="SECONDS", help="until a silent replica is replaced (default: 15)")

@@ -4,8 +4,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from modewatch.cli.lengths import length_of_time
 from modewatch.cli.log_options import add_training_log_options, log_options
+from modewatch.models.schema.lengths import length_of_time
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -3,6 +3,8 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
 from modewatch.models.records import Flags, Floats, Ints
 
 UNSEEN_CATEGORY = -1.0
@@ -21,6 +23,11 @@ class Events(NamedTuple):
     marks: Ints
     """(N,) bit k is set when maintenance of kind k was done."""
 
+    @property
+    def reads(self) -> Flags:
+        """(N,) true where an event holds a reading."""
+        return np.logical_not(np.isnan(self.values).all(axis=1))
+
     def take(self, rows: slice | Ints | Flags) -> "Events":
         return Events(self.machine[rows], self.time[rows], self.values[rows], self.marks[rows])
 
@@ -32,10 +39,10 @@ class Verdict(IntEnum):
     REPEATED = 1
     """Seen before with the same values. It counts once, and is no fault."""
     LATE = 2
-    """Its readings are older than the machine's newest. A mark on it still counts."""
+    """Its readings belong to a step that is settled. A mark on it still counts."""
     CONFLICTING = 3
     """It gives a sensor a second, different value for the same time. A mark on it still counts."""
     CLOCK_JUMP = 4
-    """Its time is implausibly far from the machine's others."""
+    """Its time is implausibly far from the machine's others, or of a clock that was found to be wrong."""
     EMPTY = 5
     """It holds neither a reading nor a mark."""

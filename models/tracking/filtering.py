@@ -8,6 +8,7 @@ from modewatch.models.chain import Chain
 from modewatch.models.compiled import exact, inlined
 from modewatch.models.hmm.inference import condition, predict
 from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.tracking.state import StateBlocks
 from modewatch.models.tracking.steps import Steps
 
 _DOUBLINGS = 41
@@ -25,6 +26,9 @@ class _Moves(NamedTuple):
     reset: Floats
     """(kinds, P, P)."""
     gaps_advance: bool
+    prior: int
+    """Where the belief before the open step's readings starts in a state."""
+    belief: int
 
 
 @inlined
@@ -56,7 +60,7 @@ def _carry(moves: _Moves, prior: Floats, marks: int, elapsed: int, scratch: Floa
 
 @exact
 def _filter(
-    moves: _Moves, states: Floats, offset: int, steps: Steps, marks: Ints, new: Flags, emissions: Floats
+    moves: _Moves, states: Floats, steps: Steps, marks: Ints, new: Flags, emissions: Floats
 ) -> tuple[Floats, Floats]:
     size = len(moves.modes)
     beliefs, evidence = np.empty((len(marks), size)), np.empty(len(marks))
@@ -66,7 +70,7 @@ def _filter(
         if steps.first[row]:
             prior[:] = moves.start if new[row] else moves.midlife
         else:
-            source = offset + size if elapsed else offset
+            source = moves.belief if elapsed else moves.prior
             for state in range(size):
                 prior[state] = states[machine, source + state]
         if elapsed and (marks[row] or not steps.first[row]):
@@ -75,15 +79,13 @@ def _filter(
             scratch[state] = emissions[row, moves.modes[state]]
         evidence[row] = condition(prior, scratch, belief)
         for state in range(size):
-            states[machine, offset + state] = prior[state]
-            states[machine, offset + size + state] = beliefs[row, state] = belief[state]
+            states[machine, moves.prior + state] = prior[state]
+            states[machine, moves.belief + state] = beliefs[row, state] = belief[state]
     return beliefs, evidence
 
 
 class Filter:
-    """Its state is the belief before the open step's readings, then the belief after them."""
-
-    def __init__(self, chain: Chain, gaps_advance: bool, offset: int) -> None:
+    def __init__(self, blocks: StateBlocks, name: str, chain: Chain, gaps_advance: bool) -> None:
         size = len(chain.modes)
         survive = [(1 - chain.hazard)[:, None] * chain.transition]
         while len(survive) < _DOUBLINGS:
@@ -97,12 +99,11 @@ class Filter:
             np.array(survive),
             np.ascontiguousarray(reset),
             gaps_advance,
+            **blocks.declare(name, prior=size, belief=size),
         )
-        self._offset = offset
-        self.end = offset + 2 * size
 
     def advance(
         self, states: Floats, steps: Steps, marks: Ints, new: Flags, emissions: Floats
     ) -> tuple[Floats, Floats]:
         """P(state | readings so far), (M, P), and log P(the open step's readings | earlier ones), (M,)."""
-        return _filter(self._moves, states, self._offset, steps, marks, new, emissions)
+        return _filter(self._moves, states, steps, marks, new, emissions)

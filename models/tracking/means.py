@@ -7,13 +7,13 @@ from pydantic import NonNegativeInt, PositiveFloat, model_validator
 
 from modewatch.models.compiled import exact, inlined
 from modewatch.models.records import Array, Flags, Floats, Ints, Record, require
-from modewatch.models.tracking.steps import Steps
+from modewatch.models.tracking.state import StateBlocks
+from modewatch.models.tracking.steps import Steps, any_known
 
 LATEST, SHORT, MEDIUM, LONG, LIFE, BASELINE = range(6)
 """The rows of a machine's means: its newest step, three exponential means, the mean since it was renewed,
 and the mean of its first steps after that."""
 ROWS = 6
-_STEPS, _PARTIAL, _FIELDS = range(3)
 
 
 class Signal(Record):
@@ -51,7 +51,9 @@ class Signals(Record):
         return self
 
 
-class _Plan(NamedTuple):
+class _Averaging(NamedTuple):
+    """The kernel's constants, and where its blocks start."""
+
     centres: Floats
     precisions: Floats
     limits: Floats
@@ -59,6 +61,14 @@ class _Plan(NamedTuple):
     """(ROWS,) a mean weighs its n-th step by 1/n, but by no less than this."""
     last_steps: Floats
     """(ROWS,) a mean takes no step after this one."""
+    steps: int
+    partial: int
+    counts: int
+    """Of the steps that had each signal."""
+    opened: int
+    """The open step's signals."""
+    settled: int
+    """The means of the steps before it."""
 
 
 class Means(NamedTuple):
@@ -83,7 +93,7 @@ def measure(signals: tuple[Signal, ...], readings: Floats) -> Floats:
 
 
 @inlined
-def _standardise(plan: _Plan, values: Floats, belief: Floats, out: Floats) -> None:
+def _standardise(plan: _Averaging, values: Floats, belief: Floats, out: Floats) -> None:
     count = len(values)
     for signal in range(count):
         out[signal] = 0.0
@@ -98,7 +108,7 @@ def _standardise(plan: _Plan, values: Floats, belief: Floats, out: Floats) -> No
 
 
 @inlined
-def _fold(plan: _Plan, counts: Floats, opened: Floats, settled: Floats, out: Floats) -> None:
+def _fold(plan: _Averaging, counts: Floats, opened: Floats, settled: Floats, out: Floats) -> None:
     """The means that result from adding the open step to the settled ones."""
     size = len(counts)
     for mean in range(ROWS):
@@ -112,9 +122,8 @@ def _fold(plan: _Plan, counts: Floats, opened: Floats, settled: Floats, out: Flo
 
 @exact
 def _average(
-    plan: _Plan,
+    plan: _Averaging,
     states: Floats,
-    offset: int,
     steps: Steps,
     restarts: Ints,
     values: Floats,
@@ -125,48 +134,58 @@ def _average(
     held, partial = np.empty(len(values)), np.empty(len(values), np.bool_)
     scratch = np.empty(ROWS * size)
     for row in range(len(values)):
-        state = states[steps.machine[row], offset:]
-        counts, opened = state[_FIELDS : _FIELDS + size], state[_FIELDS + size : _FIELDS + 2 * size]
-        settled = state[_FIELDS + 2 * size : _FIELDS + (2 + ROWS) * size]
+        state = states[steps.machine[row]]
+        counts, opened = state[plan.counts : plan.counts + size], state[plan.opened : plan.opened + size]
+        settled = state[plan.settled : plan.settled + ROWS * size]
         if restarts[row]:
-            state[: _FIELDS + (2 + ROWS) * size] = 0.0
-            state[_PARTIAL] = restarts[row] < 0
+            state[plan.steps] = counts[:] = settled[:] = 0.0
+            state[plan.partial] = restarts[row] < 0
         elif steps.elapsed[row]:
             _fold(plan, counts, opened, settled, scratch)
             for index in range(len(settled)):
                 settled[index] = scratch[index]
             for signal in range(size):
                 counts[signal] += not np.isnan(opened[signal])
-            state[_STEPS] += 1
+            state[plan.steps] += 1
         _standardise(plan, values[row], beliefs[row], opened)
         if len(out):
             _fold(plan, counts, opened, settled, out[row])
-        empty = True
-        for value in steps.readings[row]:
-            empty &= np.isnan(value)
-        held[row], partial[row] = state[_STEPS] + (not empty), state[_PARTIAL] > 0
+        held[row], partial[row] = state[plan.steps] + any_known(steps.readings[row]), state[plan.partial] > 0
     return held, partial
 
 
 class RunningMeans:
-    """Its state is two fields, each signal's count of steps, the open step, and the settled means."""
+    """With no signals, it still counts a life's steps and knows whether that life's start was seen."""
 
-    def __init__(self, signals: Signals, offset: int) -> None:
-        self._signals = signals.signals
-        self._plan = _Plan(
+    def __init__(self, blocks: StateBlocks, signals: Signals | None) -> None:
+        self._averages = signals is not None
+        signals = signals or _no_signals()
+        self._signals, self._size = signals.signals, sum(signals.centres.shape)
+        self._plan = _Averaging(
             signals.centres,
             1 / signals.spreads,
             signals.limits,
             np.array([1.0, *(min(1.0, 2 / (span + 1)) for span in signals.spans), 0.0, 0.0]),
             np.array([np.inf] * BASELINE + [signals.baseline]),
+            **blocks.declare(
+                "means", steps=1, partial=1, counts=self._size, opened=self._size, settled=ROWS * self._size
+            ),
         )
-        self._size = sum(signals.centres.shape)
-        self._offset = offset
-        self.end = offset + _FIELDS + (2 + ROWS) * self._size
 
     def advance(self, states: Floats, steps: Steps, restarts: Ints, beliefs: Floats, wanted: bool) -> Means:
         """`restarts` is 1 where a life begins, -1 where the means begin in mid-life, and otherwise 0."""
         out = np.empty((len(beliefs) if wanted else 0, ROWS * self._size))
         values = measure(self._signals, steps.readings)
-        held, partial = _average(self._plan, states, self._offset, steps, restarts, values, beliefs, out)
+        beliefs = beliefs if self._averages else np.empty((len(beliefs), 0))
+        held, partial = _average(self._plan, states, steps, restarts, values, beliefs, out)
         return Means(out.reshape(len(out), ROWS, self._size), held, partial)
+
+    def mark_partial(self, states: Floats, machines: Flags) -> None:
+        states[machines, self._plan.partial] = 1.0
+
+
+def _no_signals() -> Signals:
+    nothing = np.empty((0, 0))
+    return Signals.model_construct(
+        signals=(), centres=nothing, spreads=nothing, limits=np.empty((2, 0)), spans=(1, 1, 1), baseline=1.0
+    )

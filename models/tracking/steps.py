@@ -1,30 +1,31 @@
-"""Gathering admitted readings into the model's steps, and placing maintenance between them.
+"""Gathering readings into the model's steps, and placing maintenance between them.
 
-A step stays open until a later reading starts the next, so every later stage may see it again with more
-sensors filled in. A mark waits until a reading later than itself, so a reading always comes before a mark
-with the same time, in whichever order they arrive.
+Each machine's readings must come in order of time. A step stays open until a later reading starts the next,
+so every later stage may see it again with more sensors filled in. A mark waits for a reading later than
+itself, so a reading always comes before a mark with the same time.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from modewatch.models.compiled import exact, inlined
+from modewatch.models.compiled import exact, inlined, lean
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.schema.events import Events, Verdict
+from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import Layout
-from modewatch.models.tracking import admission
 from modewatch.models.tracking.clock import Clock
+from modewatch.models.tracking.state import StateBlocks
 
-_NOW, _LAST_READING, _ANCHOR, _FIRST_READING, _FIELDS = range(5)
-_EARLY = 0.25
+EARLY = 0.25
 """A reading may come this share of a step early and still start the next step."""
+PRESENT = np.nan
+"""The time of an event that only asks for its machine as it is now, after any marks that wait."""
 _MOST_STEPS = 2.0**40
-_ACCEPTED, _REPEATED, _CLOCK_JUMP = int(Verdict.ACCEPTED), int(Verdict.REPEATED), int(Verdict.CLOCK_JUMP)
 
 
 class Steps(NamedTuple):
-    """M rows, one for each event that brought a reading: the machine's open step as of that event."""
+    """M rows, each a machine's open step as of one event."""
 
     event: Ints
     machine: Ints
@@ -45,18 +46,19 @@ class Steps(NamedTuple):
     """(M, channels) the mean of the step's numbers, its newest categories and its counters' increases."""
 
 
-class _Plan(NamedTuple):
-    """The kernel's constants, and where each block starts in a machine's state."""
+class _Stepping(NamedTuple):
+    """The kernel's constants, and where its blocks start."""
 
     step: float
     every_row_a_step: bool
-    kinds: int
+    renews: Flags
     averaged: Flags
     counters: Ints
-    fields: int
-    earliest: int
-    latest: int
-    """Two waiting marks are kept for each kind, since maintenance may be entered ahead of the readings."""
+    now: int
+    last_reading: int
+    first_reading: int
+    anchor: int
+    waiting: int
     done: int
     readings: int
     counts: int
@@ -65,67 +67,64 @@ class _Plan(NamedTuple):
 
 
 @inlined
-def _enter_marks(plan: _Plan, state: Floats, time: float, marks: int) -> bool:
-    """Queue the marks that are news, and say whether any was. One from a wrong clock gives way."""
-    news = False
-    for kind in range(plan.kinds):
-        earliest, latest, done = (
-            state[plan.earliest + kind],
-            state[plan.latest + kind],
-            state[plan.done + kind],
-        )
-        if marks >> kind & 1 and not (
-            time in (earliest, latest) or time <= done <= state[plan.fields + _LAST_READING]
-        ):
-            if not time < latest:
-                state[plan.latest + kind] = time
-            if not time > latest:
-                state[plan.earliest + kind] = time
-            news = True
-    return news
+def steps_on(anchor: float, time: float, step: float) -> tuple[int, float]:
+    """How many steps a reading moves on, and the next anchor, which follows the readings' own rhythm."""
+    elapsed = np.floor(min((time - anchor) / step + EARLY, _MOST_STEPS))
+    return (int(elapsed), max(anchor + elapsed * step, time)) if elapsed >= 1 else (0, anchor)
 
 
-@inlined
-def _apply_marks(plan: _Plan, state: Floats, before: float, steps: Steps, row: int) -> float:
-    """Let the marks from before this time take effect. Returns the time of the latest."""
-    newest = -np.inf
-    for kind in range(plan.kinds):
-        earliest, latest = state[plan.earliest + kind], state[plan.latest + kind]
-        if earliest < before:
-            time, still_waiting = (latest, np.nan) if latest < before else (earliest, latest)
-            state[plan.done + kind] = time
-            state[plan.earliest + kind] = state[plan.latest + kind] = still_waiting
+@lean
+def _enter_marks(plan: _Stepping, state: Floats, time: float, marks: int) -> None:
+    for kind in range(len(plan.renews)):
+        if marks >> kind & 1 and not state[plan.waiting + kind] > time:
+            state[plan.waiting + kind] = time
+    if not state[plan.now] >= time:
+        state[plan.now] = time
+
+
+@lean
+def _apply_marks(plan: _Stepping, state: Floats, steps: Steps, row: int) -> None:
+    """Let the waiting marks take effect. A late one from before the present life only gives its date."""
+    last, began, begins = state[plan.last_reading], state[plan.first_reading], -np.inf
+    for kind in range(len(plan.renews)):
+        if plan.renews[kind] and began < state[plan.done + kind] <= last:
+            began = state[plan.done + kind]
+        if plan.renews[kind] and begins < state[plan.waiting + kind]:
+            begins = state[plan.waiting + kind]
+    for kind in range(len(plan.renews)):
+        time = state[plan.waiting + kind]
+        if np.isnan(time):
+            continue
+        state[plan.done + kind], state[plan.waiting + kind] = time, np.nan
+        if not time < last:
             steps.marks[row] |= 1 << kind
-            if time < state[plan.fields + _LAST_READING]:
-                steps.late_marks[row] |= 1 << kind
-            newest = max(newest, time)
-    return newest
+        elif time > began and time >= begins:
+            steps.marks[row] |= 1 << kind
+            steps.late_marks[row] |= 1 << kind
 
 
-@inlined
-def _advance_anchor(plan: _Plan, state: Floats, time: float, maintained: float) -> int:
-    """How many steps a reading at this time moves on. The anchor follows the readings' own rhythm."""
-    anchor, last = state[plan.fields + _ANCHOR], state[plan.fields + _LAST_READING]
-    if plan.every_row_a_step or not time > last or maintained > -np.inf:
-        state[plan.fields + _ANCHOR] = time
-        since = time - max(maintained, last if last < time else -np.inf) if maintained > -np.inf else 0.0
-        return max(1, int(min(since / plan.step + _EARLY, _MOST_STEPS)))
-    elapsed = np.floor(min((time - anchor) / plan.step + _EARLY, _MOST_STEPS))
-    if elapsed < 1:
+@lean
+def _advance_anchor(plan: _Stepping, state: Floats, time: float) -> int:
+    """How many steps a reading at this time moves on."""
+    last, maintained = state[plan.last_reading], -np.inf
+    if time == last:
         return 0
-    state[plan.fields + _ANCHOR] = max(anchor + elapsed * plan.step, time)
-    return int(elapsed)
+    for kind in range(len(plan.renews)):
+        if state[plan.waiting + kind] > maintained and not state[plan.waiting + kind] < last:
+            maintained = state[plan.waiting + kind]
+    if maintained > -np.inf:
+        state[plan.anchor] = time
+        return max(1, steps_on(maintained, time, plan.step)[0])
+    # Time goes back only where a wrong clock was put right.
+    if plan.every_row_a_step or not time > last:
+        state[plan.anchor] = time
+        return 1
+    elapsed, state[plan.anchor] = steps_on(state[plan.anchor], time, plan.step)
+    return elapsed
 
 
 @inlined
-def _empty_step(plan: _Plan, state: Floats) -> None:
-    for channel in range(plan.counts - plan.readings):
-        state[plan.readings + channel] = np.nan
-        state[plan.counts + channel] = 0.0
-
-
-@inlined
-def _add(plan: _Plan, state: Floats, channel: int, value: float, weight: float) -> None:
+def _add(plan: _Stepping, state: Floats, channel: int, value: float, weight: float) -> None:
     earlier = state[plan.counts + channel]
     state[plan.counts + channel] = earlier + weight
     if earlier == 0:
@@ -135,8 +134,11 @@ def _add(plan: _Plan, state: Floats, channel: int, value: float, weight: float) 
         state[plan.readings + channel] = (1 - share) * state[plan.readings + channel] + share * value
 
 
-@inlined
-def _gather(plan: _Plan, state: Floats, time: float, values: Floats) -> None:
+@lean
+def _gather(plan: _Stepping, state: Floats, time: float, values: Floats) -> None:
+    state[plan.now] = state[plan.last_reading] = time
+    if not state[plan.first_reading] <= time:
+        state[plan.first_reading] = time
     for column in range(len(values)):
         if np.isnan(values[column]):
             continue
@@ -144,119 +146,110 @@ def _gather(plan: _Plan, state: Floats, time: float, values: Floats) -> None:
             _add(plan, state, column, values[column], 1.0)
         else:
             state[plan.readings + column] = values[column]
-    for index, column in enumerate(plan.counters):
-        value = values[column]
+    for index in range(len(plan.counters)):
+        value = values[plan.counters[index]]
         if np.isnan(value):
             continue
         previous = state[plan.counter_values + index]
         steps = 1.0 if plan.every_row_a_step else (time - state[plan.counter_times + index]) / plan.step
         # What a counter did across its own reset is unknown, so that increase stays missing.
-        if value >= previous and steps > 0:
+        if value >= previous and steps > 0 and time != state[plan.counter_times + index]:
             _add(plan, state, len(values) + index, (value - previous) / steps, steps)
         state[plan.counter_values + index], state[plan.counter_times + index] = value, time
 
 
-@inlined
-def _record(plan: _Plan, state: Floats, steps: Steps, row: int) -> None:
-    steps.time[row] = state[plan.fields + _NOW]
-    steps.last_reading[row] = state[plan.fields + _LAST_READING]
-    steps.first_reading[row] = state[plan.fields + _FIRST_READING]
-    for kind in range(plan.kinds):
+@lean
+def _open_step(plan: _Stepping, state: Floats, elapsed: int, steps: Steps, row: int) -> None:
+    steps.elapsed[row], steps.first[row] = elapsed, np.isnan(state[plan.last_reading])
+    _apply_marks(plan, state, steps, row)
+    for channel in range(steps.readings.shape[1]):
+        state[plan.readings + channel] = np.nan
+        state[plan.counts + channel] = 0.0
+
+
+@lean
+def _record(plan: _Stepping, state: Floats, steps: Steps, row: int) -> None:
+    steps.time[row] = state[plan.now]
+    steps.last_reading[row] = state[plan.last_reading]
+    steps.first_reading[row] = state[plan.first_reading]
+    for kind in range(len(plan.renews)):
         steps.last_maintenance[row, kind] = state[plan.done + kind]
-    for channel in range(plan.counts - plan.readings):
+    for channel in range(steps.readings.shape[1]):
         steps.readings[row, channel] = state[plan.readings + channel]
 
 
+@inlined
+def any_known(values: Floats) -> bool:
+    found = False
+    for value in values:
+        found |= not np.isnan(value)
+    return found
+
+
 @exact
-def _gather_events(
-    plan: _Plan, states: Floats, events: Events, reads: Flags, verdict: Ints, steps: Steps
-) -> None:
-    row = 0
-    for event in range(len(reads)):
-        state, time = states[events.machine[event]], events.time[event]
-        if reads[event]:
-            steps.first[row] = np.isnan(state[plan.fields + _LAST_READING])
-            if time != state[plan.fields + _LAST_READING]:
-                maintained = _apply_marks(plan, state, time, steps, row)
-                steps.elapsed[row] = _advance_anchor(plan, state, time, maintained)
-                state[plan.fields + _NOW] = state[plan.fields + _LAST_READING] = time
-            if steps.elapsed[row]:
-                _empty_step(plan, state)
-            if not state[plan.fields + _FIRST_READING] <= time:
-                state[plan.fields + _FIRST_READING] = time
-            _gather(plan, state, time, events.values[event])
+def _gather_events(plan: _Stepping, states: Floats, events: Events, each_reading: bool, steps: Steps) -> int:
+    """Returns the number of rows."""
+    row = -1
+    for event in range(len(events.time)):
+        machine, time = events.machine[event], events.time[event]
+        state, reads = states[machine], any_known(events.values[event])
+        if reads or np.isnan(time):
+            if reads:
+                elapsed = _advance_anchor(plan, state, time)
+            else:
+                waiting = any_known(state[plan.waiting : plan.waiting + len(plan.renews)])
+                elapsed = int(waiting or np.isnan(state[plan.last_reading]))
+            if elapsed or each_reading or row < 0 or steps.machine[row] != machine:
+                row += 1
+            if elapsed:
+                _open_step(plan, state, elapsed, steps, row)
+            if reads:
+                _gather(plan, state, time, events.values[event])
+            steps.event[row], steps.machine[row] = event, machine
             _record(plan, state, steps, row)
-            row += 1
-        if events.marks[event] and verdict[event] != _CLOCK_JUMP:
-            if _enter_marks(plan, state, time, events.marks[event]):
-                if verdict[event] == _REPEATED:
-                    verdict[event] = _ACCEPTED
-                if not state[plan.fields + _NOW] >= time:
-                    state[plan.fields + _NOW] = time
-            elif verdict[event] == _ACCEPTED and not reads[event]:
-                verdict[event] = _REPEATED
-
-
-@exact
-def _close_with_marks(plan: _Plan, states: Floats, steps: Steps) -> None:
-    for row in range(len(states)):
-        state = states[row]
-        steps.first[row] = np.isnan(state[plan.fields + _LAST_READING])
-        _apply_marks(plan, state, np.nextafter(state[plan.fields + _NOW], np.inf), steps, row)
-        if steps.marks[row] or steps.first[row]:
-            steps.elapsed[row] = 1
-            _empty_step(plan, state)
-        _record(plan, state, steps, row)
+        if events.marks[event]:
+            _enter_marks(plan, state, time, events.marks[event])
+    return row + 1
 
 
 class Stepper:
-    """Admission and gathering. It needs no fitted model, so training and the tracker both start here."""
+    """It needs no fitted model, so training and the tracker both start here."""
 
-    def __init__(self, layout: Layout, clock: Clock) -> None:
-        columns, counters = len(layout.columns), len(clock.counters)
+    def __init__(
+        self, blocks: StateBlocks, layout: Layout, clock: Clock, renews: Sequence[bool] | None = None
+    ) -> None:
+        """`renews` says which kinds begin a new life, which matters only to marks that come late."""
         by_interval = layout.interval is not None
-        self.kinds = 0 if by_interval else len(layout.kinds)
-        self._longest_gap = clock.longest_gap
-        self.channels = columns + counters
-        sizes = [
-            admission.FIELDS + columns,
-            _FIELDS,
-            *[self.kinds] * 3,
-            *[self.channels] * 2,
-            *[counters] * 2,
-        ]
-        *starts, self.width = np.cumsum(sizes).tolist()
+        self.kinds, counters = 0 if by_interval else len(layout.kinds), len(clock.counters)
+        self._channels = len(layout.columns) + counters
         averaged = [c.categories is None and i not in clock.counters for i, c in enumerate(layout.columns)]
-        self._plan = _Plan(
+        self._plan = _Stepping(
             clock.step,
             by_interval,
-            self.kinds,
+            np.array(renews or [True] * self.kinds, np.bool_),
             np.array(averaged, np.bool_),
             np.array(clock.counters, np.int64),
-            *starts,
+            **blocks.declare(
+                "steps",
+                now=1,
+                last_reading=1,
+                first_reading=1,
+                anchor=1,
+                waiting=self.kinds,
+                done=self.kinds,
+                readings=self._channels,
+                counts=self._channels,
+                counter_values=counters,
+                counter_times=counters,
+            ),
         )
 
-    def advance(self, states: Floats, events: Events) -> tuple[Ints, Steps]:
-        """Each event's verdict, and the steps. The first `width` columns of `states` start as NaN."""
-        plan = self._plan
-        verdict, reads, admitted = admission.admit(states, *events, plan.step, self._longest_gap)
-        event = np.flatnonzero(reads)
-        steps = self._blank(event, events.machine[event])
-        _gather_events(plan, states, events._replace(values=admitted), reads, verdict, steps)
-        return verdict, steps
-
-    def present(self, states: Floats) -> Steps:
-        """One row for each row of `states`, a scratch copy: its open step, or an empty one after a mark."""
-        rows = np.arange(len(states))
-        steps = self._blank(rows, rows)
-        _close_with_marks(self._plan, states, steps)
-        return steps
-
-    def _blank(self, event: Ints, machine: Ints) -> Steps:
-        count = len(event)
-        return Steps(
-            event=event,
-            machine=machine,
+    def advance(self, rows: Floats, events: Events, *, each_reading: bool) -> Steps:
+        """A row for each reading, or else one for all of a step's readings that follow one another."""
+        count = len(events.time)
+        steps = Steps(
+            event=np.empty(count, np.int64),
+            machine=np.empty(count, np.int64),
             time=np.empty(count),
             elapsed=np.zeros(count, np.int64),
             first=np.zeros(count, np.bool_),
@@ -265,21 +258,22 @@ class Stepper:
             last_reading=np.empty(count),
             first_reading=np.empty(count),
             last_maintenance=np.empty((count, self.kinds)),
-            readings=np.empty((count, self.channels)),
+            readings=np.empty((count, self._channels)),
         )
+        count = _gather_events(self._plan, rows, events, each_reading, steps)
+        return Steps._make(field[:count] for field in steps)
+
+    def resume_after(self, rows: Floats, times: Floats) -> None:
+        """Give machines with no readings the time of the last that they are known to have had."""
+        rows[:, self._plan.now] = np.fmax(rows[:, self._plan.now], times)
 
 
 def gather_steps(layout: Layout, clock: Clock, events: Events) -> tuple[Steps, Ints]:
-    """The steps of a sorted log, and for each machine the marks that follow its last reading."""
-    stepper = Stepper(layout, clock)
-    states = np.full((int(events.machine.max(initial=-1)) + 1, stepper.width), np.nan)
-    return stepper.advance(states, events)[1], stepper.present(states).marks
-
-
-def on_a_wrong_clock(layout: Layout, clock: Clock, events: Events) -> Flags:
-    """The events of a sorted log that the service would refuse for their times."""
-    stepper = Stepper(layout, clock)
-    states = np.full((int(events.machine.max(initial=-1)) + 1, stepper.width), np.nan)
-    batches = (events.take(slice(start, start + 65_536)) for start in range(0, len(events.time), 65_536))
-    wrong: Flags = np.concatenate([stepper.advance(states, batch)[0] for batch in batches]) == _CLOCK_JUMP
-    return wrong
+    """A row for each reading of a sorted log, and for each machine the marks that follow its last."""
+    blocks = StateBlocks()
+    stepper, machines = Stepper(blocks, layout, clock), int(events.machine.max(initial=-1)) + 1
+    rows = blocks.blank(machines).rows
+    steps = stepper.advance(rows, events, each_reading=True)
+    nothing = np.full((machines, len(layout.columns)), np.nan)
+    present = Events(np.arange(machines), np.full(machines, PRESENT), nothing, np.zeros(machines, np.int64))
+    return steps, stepper.advance(rows, present, each_reading=True).marks

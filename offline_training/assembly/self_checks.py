@@ -9,8 +9,8 @@ from modewatch.models.model_file import Model
 from modewatch.models.records import Floats, Ints
 from modewatch.models.schema.events import Events
 from modewatch.models.tracking.clock import Clock
+from modewatch.models.tracking.surprise import Surprise
 from modewatch.models.tracking.tracker import Tracker
-from modewatch.models.tracking.watching import Surprise
 
 _MOST_ROWS = 8000
 _MOST_EVENTS = 200_000

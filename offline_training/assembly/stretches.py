@@ -8,7 +8,7 @@ from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import Layout
 from modewatch.models.tracking.clock import Clock
-from modewatch.models.tracking.steps import Stepper, Steps
+from modewatch.models.tracking.steps import Steps, gather_steps
 from modewatch.offline_training.forecasting.spells import Spells
 
 _MOST_NUMBERS = 10_000_000
@@ -47,9 +47,7 @@ def make_stretches(
     sample = events if len(rows) == len(events.time) else events.take(rows)
     apart = (np.diff(rows, prepend=-2) > 1) | (np.diff(sample.machine, prepend=-1) != 0)
     sample = sample._replace(machine=np.cumsum(apart) - 1)
-    stepper = Stepper(layout, clock)
-    states = np.full((int(apart.sum()), stepper.width), np.nan)
-    gathered = stepper.advance(states, sample)[1]
+    gathered, last_marks = gather_steps(layout, clock, sample)
     opens = np.flatnonzero(gathered.elapsed)
     closes = np.append(opens[1:], len(gathered.elapsed)) - 1
     steps = Steps._make(field[opens] for field in gathered._replace(readings=gathered.time))
@@ -61,14 +59,14 @@ def make_stretches(
     starts = steps.first | (steps.marks != 0) | (long_gap & rhythmic)
     widths = np.where(starts | ~rhythmic, 1, steps.elapsed)
     places = np.cumsum(widths) - 1
-    readings = np.full((places[-1] + 1, stepper.channels), np.nan)
+    readings = np.full((places[-1] + 1, gathered.readings.shape[1]), np.nan)
     readings[places] = gathered.readings[closes]
     read = np.zeros(len(readings), np.bool_)
     read[places] = True
     source = np.cumsum(read) - 1
 
     first, marks = steps.first[starts], steps.marks[starts]
-    final_marks = stepper.present(states).marks[steps.machine[starts]]
+    final_marks = last_marks[steps.machine[starts]]
     machine = events.machine[row]
     return Stretches(
         readings=readings,

@@ -4,9 +4,9 @@ import numpy as np
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Floats, Ints
-from modewatch.models.schema.events import Events, Verdict
+from modewatch.models.schema.events import Events
+from modewatch.models.tracking.admission import on_a_wrong_clock
 from modewatch.models.tracking.clock import Clock
-from modewatch.models.tracking.steps import Stepper
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.sensors.counters import find_counters
 
@@ -62,16 +62,9 @@ def _first_rows(events: Events) -> Ints:
 
 def admitted(log: Log, clock: Clock) -> tuple[Events, Ints]:
     """The log without rows from a wrong clock, and each machine's first row with a reading in it."""
-    stepper = Stepper(log.layout, clock)
-    states = np.full((len(log.machines), stepper.width), np.nan)
-    count = len(log.events.time)
-    kept, reads = np.ones(count, np.bool_), np.zeros(count, np.bool_)
-    for start in range(0, count, _BATCH):
-        verdict, steps = stepper.advance(states, log.events.take(slice(start, start + _BATCH)))
-        kept[start : start + _BATCH] = verdict != Verdict.CLOCK_JUMP
-        reads[start + steps.event[steps.first]] = True
+    kept = ~on_a_wrong_clock(log.layout, clock, log.events)
     events = log.events if kept.all() else log.events.take(kept)
-    rows = np.flatnonzero(reads[kept])
+    rows = np.flatnonzero(~np.isnan(events.values).all(axis=1))[::-1]
     first_readings = np.full(len(log.machines), len(events.time))
     first_readings[events.machine[rows]] = rows
     return events, first_readings

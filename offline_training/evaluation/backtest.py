@@ -10,7 +10,7 @@ from modewatch.models.forecast.forecaster import Forecaster
 from modewatch.models.forecast.laws import Forecasts, Target
 from modewatch.models.model_file import Model
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.schema.events import Events, Verdict
+from modewatch.models.schema.events import Events
 from modewatch.models.tracking.outlook import Outlook
 from modewatch.models.tracking.tracker import Tracker
 from modewatch.offline_training.evaluation import accuracy
@@ -122,7 +122,7 @@ def number_lives(log: Log, target: Target) -> Ints:
 def _replay(model: Model, events: Events, horizons: Sequence[float], starts_new: bool) -> Replay:
     tracker = Tracker(model, starts_new=starts_new)
     forecaster = Forecaster(model) if horizons else None
-    most = min(MOST_SCORED_ROWS, _MOST_KEPT_BYTES // (8 * tracker.states.shape[1])) if forecaster else 0
+    most = min(MOST_SCORED_ROWS, _MOST_KEPT_BYTES // (8 * tracker.blocks.width)) if forecaster else 0
     random = np.random.default_rng(0)
     log_likelihood, refused = 0.0, 0
     rows, risks, sampled, outlooks = [], [], [], []
@@ -130,7 +130,6 @@ def _replay(model: Model, events: Events, horizons: Sequence[float], starts_new:
         outlook = tracked.outlook
         assert outlook is not None
         log_likelihood += float(tracked.log_likelihood.sum())
-        refused += int(np.count_nonzero(tracked.verdict == Verdict.CLOCK_JUMP))
         rows.append(batch[tracked.read])
         chosen = random.random(len(tracked.read)) < most / len(events.time)
         sampled.append(rows[-1][chosen])

@@ -1,6 +1,8 @@
 """What a batch of messages does to a shard. It works on a copy, which takes effect only once committed."""
 
+import time
 from collections import Counter
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +10,13 @@ import numpy as np
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.events import Events, Verdict
 from modewatch.models.schema.spelling import is_group
-from modewatch.models.tracking.tracker import Change
+from modewatch.models.tracking.state import Blobs
+from modewatch.models.tracking.tracker import Received
 from modewatch.service.fleet import outcomes
-from modewatch.service.fleet.estimator import Estimator
-from modewatch.service.fleet.records import REMEMBERED_CHANGES, RecordFormat, Table
+from modewatch.service.fleet.changes import Announcement, announce
+from modewatch.service.fleet.records import RecordFormat
 from modewatch.service.fleet.roster import NO_ROOM, NO_SOURCE, Lineup, Roster
+from modewatch.service.fleet.served_model import PerMachine, ServedModel
 from modewatch.service.fleet.shard import Rows, Shard
 from modewatch.service.fleet.timing import complete_times
 from modewatch.service.messages.decoding import Decoded, Decoder
@@ -22,7 +26,9 @@ from modewatch.service.status import Counters, Reason
 
 _REJECTIONS = {
     Verdict.LATE: Rejection(
-        Reason.LATE, "its readings are older than the machine's newest. A mark still counts."
+        Reason.LATE,
+        "its readings are older than the machine's last two steps. To wait longer, raise --lateness. "
+        "A mark still counts.",
     ),
     Verdict.CONFLICTING: Rejection(
         Reason.CONFLICTING, "a sensor already has another value for this time. A mark still counts."
@@ -30,27 +36,22 @@ _REJECTIONS = {
     Verdict.CLOCK_JUMP: Rejection(Reason.CLOCK_JUMP, "its time is too far from the machine's others."),
 }
 _FULL = Rejection(Reason.TOO_MANY_MACHINES, "raise --max-machines, add a replica, or retire old machines.")
-_BATCH = 4096
-_STATE_BYTES = 3 << 20
+_STATE_BYTES = 4 << 20
+_FEWEST_MACHINES = 8
 
 
-class Announcement(NamedTuple):
-    machine: str
-    time: float
-    change: Change
+class NewEstimates(NamedTuple):
+    """In the order in which to publish them."""
 
-
-class Estimates(NamedTuple):
     machines: list[str]
-    table: Table
-    off: Flags
+    table: PerMachine
 
 
 class Result(NamedTuple):
     rows: Rows
     """The machines whose state must be stored."""
     retired: list[str]
-    estimates: Estimates
+    estimates: NewEstimates
     announcements: list[Announcement]
     rejections: dict[int, Rejection]
     """By position among the messages."""
@@ -64,22 +65,30 @@ class Result(NamedTuple):
 
 
 class Engine:
-    def __init__(self, estimator: Estimator, router: Router, every_event: bool = False) -> None:
-        self.estimator, self.model, self.router = estimator, estimator.model, router
+    def __init__(self, served: ServedModel, router: Router, every_event: bool = False) -> None:
+        self.served, self.model, self.tracker = served, served.model, served.tracker
+        self.router, self.every_event = router, every_event
         self.decoder = Decoder(self.model.layout, router)
-        self.records = RecordFormat(self.model, estimator.width, router.partitions)
-        self.most_machines = max(100, _STATE_BYTES // self.records.size)
-        """How many machines one transaction should hold."""
-        self.every_event = every_event
-        self._sensors = {sensor.name: index for index, sensor in enumerate(self.model.sensors)}
+        self.records = RecordFormat(self.tracker, router.partitions)
 
     def new_shard(self) -> Shard:
-        return Shard(self.estimator, self.records, self.router)
+        return Shard(self.blank([]), self.router)
 
     def blank(self, machines: list[str]) -> Rows:
-        return Rows(
-            machines, *self.records.blank(len(machines)), np.zeros(len(machines), self.estimator.type)
-        )
+        heads, states = self.records.blank(len(machines))
+        return Rows(machines, heads, *states, np.zeros(len(machines), self.served.type))
+
+    def restore(self, stored: dict[str, bytes]) -> tuple[Rows, list[str]]:
+        """From state records, with no estimates yet. Also gives the machines that must be rebuilt."""
+        machines = list(stored)
+        heads, states, usable = self.records.read(list(stored.values()))
+        rows = Rows(machines, heads, *states, np.zeros(len(machines), self.served.type))
+        return rows, list(compress(machines, ~usable))
+
+    def most_machines(self, held: Blobs) -> int:
+        """How many machines one transaction should hold, if they hold as many cells as these."""
+        size = self.records.size + sum(map(len, held.tolist())) // max(len(held), 1)
+        return max(_FEWEST_MACHINES, _STATE_BYTES // size)
 
     def process(self, shard: Shard, messages: Messages, room: int, now: float) -> Result:
         decoded = self.decoder.decode(messages)
@@ -88,35 +97,34 @@ class Engine:
         if (crowded := events.machine == NO_ROOM).any():
             rejections.update(dict.fromkeys(decoded.events.machine[sources[crowded]].tolist(), _FULL))
             events, sources = events.take(~crowded), sources[~crowded]
-        verdicts, changes, each = self._track(rows, events)
+        before = rows.tracked.copy() if self.every_event else None
+        received = self.tracker.receive(rows.states, events, now)
+        verdicts, newest, marked = received.judged
         counters = Counters(messages=len(messages.offsets), unknown_fields=decoded.unknown_fields)
         counters.repeated = _explain(verdicts, sources, decoded, rejections)
         counters.rejected = Counter(rejection.reason for rejection in rejections.values())
-        counters.changes, counters.retired = len(changes), len(roster.retired)
         if roster.retired:
             # So that machines that come and go leave nothing behind.
             self.router.clear()
 
-        # A mark counts even on a late or conflicting reading.
-        marked = (events.marks != 0) & (verdicts != Verdict.REPEATED) & (verdicts != Verdict.CLOCK_JUMP)
-        switched = np.isin(sources, list(decoded.off)) & ~np.isin(verdicts, [*_REJECTIONS, Verdict.REPEATED])
-        news = np.flatnonzero((verdicts == Verdict.ACCEPTED) | marked | switched)
+        accepted = verdicts == Verdict.ACCEPTED
+        switched = np.isin(sources, list(decoded.off)) & (accepted | (verdicts == Verdict.EMPTY))
+        news = np.flatnonzero(accepted | marked | switched)
         rows.heads["heard_at"][events.machine[news]] = now
         rows.heads["offset"] = messages.offsets[-1] + 1
-        _switch(
-            rows.heads, events, sources, np.flatnonzero((verdicts == Verdict.ACCEPTED) | switched), decoded
-        )
-        announcements = self._announce(rows, events, changes, now)
+        _switch(rows.heads, events.machine, sources, np.flatnonzero(newest | switched), decoded)
+        each = [] if before is None else self._each_reading(before, received, rows, events.take(accepted))
         if self.model.forecasts:
             judged = news if self.model.layout.interval else np.flatnonzero(marked)
             outcomes.judge(self.model, rows.heads, events.take(judged), counters)
         self.settle(rows, roster.group_marks)
+        announcements = announce(self.model, rows, received.changes, now)
+        counters.changes, counters.retired = len(announcements), len(roster.retired)
 
         fresh = np.zeros(len(rows.machines), np.bool_)
         fresh[events.machine[news]] = True
-        if self.every_event:
-            # A reading's own estimate is the newest, unless a mark or a switch came with it or after.
-            fresh[events.machine[news]] = (marked | switched)[news]
+        for machines, table in each:
+            fresh[machines] = ~_same(table, rows.estimates[machines])
         alive = np.array(sorted(roster.values()), np.int64)
         estimates = self._to_publish(rows, alive[fresh[alive]], each)
         kept = rows if len(alive) == len(rows.machines) else rows.take(alive)
@@ -127,16 +135,21 @@ class Engine:
     def absorb(self, shard: Shard, decoded: Decoded, room: int, past: Shard) -> None:
         """Take past events straight into a shard, announcing nothing. Its estimates are left to `settle`."""
         roster, (events, _), rows = self._prepare(shard, decoded, room, past)
-        self.estimator.tracker(rows.states).advance(events.take(events.machine != NO_ROOM), changes=False)
+        self.tracker.receive(rows.states, events.take(events.machine != NO_ROOM), time.time())
         for group, times in roster.group_marks.items():
             rows.heads["last_maintenance"][roster[group]] = times
         shard.remove(roster.retired)
         shard.put(rows.take(np.array(list(roster.values()), np.int64)))
 
+    def estimate(self, rows: Rows) -> None:
+        """Bring the estimates up to the states."""
+        rows.estimates[:] = self.served.present(rows.states)
+        rows.estimates["off"] = rows.heads["off"]
+
     def settle(self, rows: Rows, group_marks: dict[str, Floats] | None = None) -> None:
-        """Bring the estimates and the heads up to the tracker's rows."""
+        """Bring the estimates and the heads up to the states."""
+        self.estimate(rows)
         heads, estimates = rows.heads, rows.estimates
-        estimates[:] = self.estimator.present(rows.states)
         read = ~np.isnan(estimates["last_reading"])
         heads["last_reading"][read] = estimates["last_reading"][read]
         heads["first_reading"] = np.fmin(heads["first_reading"], estimates["first_reading"])
@@ -149,6 +162,9 @@ class Engine:
         if self.model.forecasts:
             outcomes.note_warnings(self.model, heads, estimates)
 
+    def estimates_of(self, rows: Rows) -> NewEstimates:
+        return self._to_publish(rows, np.arange(len(rows.machines)), [])
+
     def _prepare(
         self, shard: Shard, decoded: Decoded, room: int, past: Shard | None = None
     ) -> tuple[Roster, Lineup, Rows]:
@@ -159,55 +175,38 @@ class Engine:
             rows = shard.rows.take(slots)
         else:
             rows, known = self.blank(roster.machines), np.flatnonzero(slots >= 0)
-            for array, held in zip(rows[1:], shard.rows.take(slots[known])[1:], strict=True):
-                array[known] = held
+            for array, stored in zip(rows[1:], shard.rows.take(slots[known])[1:], strict=True):
+                array[known] = stored
         if decoded.later_times or np.isnan(decoded.events.time).any():
-            newest = self.estimator.present(rows.states)["time"]
+            newest = self.tracker.admission.newest(rows.states)
             complete_times(lineup, decoded.later_times, newest, self.model.layout)
         return roster, lineup, rows
 
-    def _track(self, rows: Rows, events: Events) -> tuple[Ints, list[Change], list[tuple[Ints, Table]]]:
-        """Verdicts, changes, and if every event is to have an estimate, the readings' rows and estimates."""
-        tracker = self.estimator.tracker(rows.states)
-        verdicts, changes, each = np.empty(len(events.time), np.int64), [], []
-        for start in range(0, len(verdicts), _BATCH):
-            piece = events.take(slice(start, start + _BATCH))
-            tracked = tracker.advance(piece, outlook=self.every_event)
-            verdicts[start : start + _BATCH] = tracked.verdict
-            changes += [change._replace(event=start + change.event) for change in tracked.changes]
-            if tracked.outlook is not None:
-                each.append((piece.machine[tracked.read], self.estimator.estimate(tracked.outlook)))
-        return verdicts, changes, each
+    def _each_reading(
+        self, before: Floats, received: Received, rows: Rows, accepted: Events
+    ) -> list[tuple[Ints, PerMachine]]:
+        """Machines and estimates at the new readings. None is older than one that was published before."""
+        since, reads = np.full(len(before), np.inf), accepted.take(accepted.reads)
+        np.minimum.at(since, reads.machine, reads.time)
+        since, each = np.fmax(since, rows.heads["last_reading"]), []
+        for machines, outlook in self.tracker.retrace(before, received, rows.states):
+            new = outlook.time >= since[machines]
+            each.append((machines[new], self.served.estimate(outlook.take(new))))
+        return each
 
-    def _announce(self, rows: Rows, events: Events, changes: list[Change], now: float) -> list[Announcement]:
-        """Enter the changes in their machines' heads."""
-        heads, at = rows.heads, [change.event for change in changes]
-        counts, times, modes = heads["changes"], heads["change_times"], heads["change_modes"]
-        latest, announcements = {}, []
-        for row, time, change in zip(
-            events.machine[at].tolist(), events.time[at].tolist(), changes, strict=True
-        ):
-            place = counts[row] % REMEMBERED_CHANGES
-            times[row, place], modes[row, place, 0], modes[row, place, 1] = time, change.before, change.after
-            counts[row] += 1
-            latest[row] = change.drivers
-            announcements.append(Announcement(rows.machines[row], time, change))
-        heads["entered_at"][events.machine[at], [change.after for change in changes]] = now
-        heads["changed_at"][list(latest)], heads["drivers"][list(latest)] = now, -1
-        for row, drivers in latest.items():
-            heads["drivers"][row, : len(drivers)] = [self._sensors[name] for name in drivers]
-        return announcements
-
-    def estimates_of(self, rows: Rows) -> Estimates:
-        return self._to_publish(rows, np.arange(len(rows.machines)), [])
-
-    def _to_publish(self, rows: Rows, fresh: Ints, each: list[tuple[Ints, Table]]) -> Estimates:
+    def _to_publish(self, rows: Rows, fresh: Ints, each: list[tuple[Ints, PerMachine]]) -> NewEstimates:
         if self.router.parts > 1:
             fresh = fresh[[not is_group(rows.machines[row], self.model.layout) for row in fresh.tolist()]]
-        which = np.concatenate([*(read for read, _ in each), fresh])
+        which = np.concatenate([*(machines for machines, _ in each), fresh])
         table = np.concatenate([*(table for _, table in each), rows.estimates.take(fresh)])
-        off = np.concatenate([np.zeros(len(which) - len(fresh), np.bool_), rows.heads["off"][fresh]])
-        return Estimates([rows.machines[row] for row in which.tolist()], table, off)
+        return NewEstimates([rows.machines[row] for row in which.tolist()], table)
+
+
+def _same(at_a_reading: PerMachine, present: PerMachine) -> Flags:
+    """Whether a reading's estimate is its machine's newest, with no mark or switch after it."""
+    marks = (np.nan_to_num(table["last_maintenance"], nan=np.inf) for table in (at_a_reading, present))
+    same: Flags = (at_a_reading["time"] == present["time"]) & np.equal(*marks).all(axis=1) & ~present["off"]
+    return same
 
 
 def _explain(verdicts: Ints, sources: Ints, decoded: Decoded, rejections: dict[int, Rejection]) -> int:
@@ -220,12 +219,7 @@ def _explain(verdicts: Ints, sources: Ints, decoded: Decoded, rejections: dict[i
     return int((best == Verdict.REPEATED).sum())
 
 
-def _switch(heads: Table, events: Events, sources: Ints, taken: Ints, decoded: Decoded) -> None:
-    """A machine is off from saying so until its next reading."""
-    if not decoded.off and not heads["off"].any():
-        return
-    reads = np.asarray(~np.isnan(events.values).all(axis=1))
-    for at in taken.tolist():
-        off = decoded.off.get(int(sources[at]), False if reads[at] else None)
-        if off is not None:
-            heads["off"][events.machine[at]] = off
+def _switch(heads: PerMachine, machine: Ints, sources: Ints, taken: Ints, decoded: Decoded) -> None:
+    """A machine is off from saying so until a reading later than all before. `taken` holds both kinds."""
+    if decoded.off or heads["off"].any():
+        heads["off"][machine[taken]] = [decoded.off.get(source, False) for source in sources[taken].tolist()]

@@ -9,11 +9,11 @@ import numpy as np
 
 from modewatch.models.model_file import Model
 from modewatch.models.schema.events import Events
-from modewatch.service.fleet.records import Table
+from modewatch.service.fleet.served_model import PerMachine
 from modewatch.service.status import Counters, Outcome
 
 
-def judge(model: Model, heads: Table, events: Events, counters: Counters) -> None:
+def judge(model: Model, heads: PerMachine, events: Events, counters: Counters) -> None:
     """Count the outcomes among admitted events, given their machines' heads from before the batch."""
     judged = set(np.flatnonzero(np.isnan(heads["last_reading"])).tolist())
     if model.layout.interval:
@@ -26,12 +26,17 @@ def judge(model: Model, heads: Table, events: Events, counters: Counters) -> Non
                 _count(length, heads["warning"][row], counters)
                 heads["warning"][row] = np.nan
         return
+    renews = np.array([kind.renews for kind in model.kinds], np.bool_)
     for at in np.flatnonzero(events.marks).tolist():
         row, time = int(events.machine[at]), float(events.time[at])
+        known = heads["last_maintenance"][row]
+        if time < heads["first_reading"][row] or (time < known[renews]).any():
+            # It ended an earlier life, and says nothing of this one's warning.
+            continue
         done = [
-            kind
-            for index, kind in enumerate(model.kinds)
-            if events.marks[at] >> index & 1 and not time <= heads["last_maintenance"][row, index]
+            k
+            for index, k in enumerate(model.kinds)
+            if events.marks[at] >> index & 1 and not time <= known[index]
         ]
         unplanned = any(not kind.planned for kind in done)
         if unplanned and row not in judged:
@@ -42,14 +47,14 @@ def judge(model: Model, heads: Table, events: Events, counters: Counters) -> Non
             judged.add(row)
 
 
-def note_warnings(model: Model, heads: Table, estimates: Table) -> None:
-    remaining = estimates["remaining"][:, 0]
+def note_warnings(model: Model, heads: PerMachine, estimates: PerMachine) -> None:
+    quantiles = [estimates[f"remaining_{level}"][:, 0] for level in ("p05", "p50", "p95")]
     horizon = np.inf if model.layout.interval else model.horizons.warning
-    first = np.isnan(heads["warning"][:, 0]) & (remaining[:, 2] <= horizon)
-    heads["warning"][first] = np.column_stack([estimates["time"], remaining[:, 1:]])[first]
+    first = np.isnan(heads["warning"][:, 0]) & (quantiles[1] <= horizon)
+    heads["warning"][first] = np.column_stack([estimates["time"], *quantiles])[first]
 
 
-def _count(truth: float, warning: Table, counters: Counters) -> None:
+def _count(truth: float, warning: PerMachine, counters: Counters) -> None:
     _, p05, p50, p95 = warning.tolist()
     if np.isnan(p50) or not truth >= 0:
         counters.outcomes[Outcome.UNWARNED] += 1

@@ -13,6 +13,8 @@ from modewatch.service.messages.envelopes import Messages
 from modewatch.service.messages.history import History
 
 _EVENTS_AT_ONCE = 20_000
+_JOINING_STEPS = 4
+"""Events that start within this many steps of a log's end carry on from it."""
 
 
 class Rebuild:
@@ -22,6 +24,10 @@ class Rebuild:
         """The shard's own machines are always rebuilt, and others while there are fewer than `room`."""
         self._engine, self._shard, self._room = engine, shard, room
         self._scratch = engine.new_shard()
+        self._logged_until: dict[str, float] = {}
+        self._resumed: dict[str, float] = {}
+        """For the machines in the logs, the time of the first reading among the messages."""
+        self._expired: bool | None = None
 
     @property
     def machines(self) -> list[str]:
@@ -33,30 +39,71 @@ class Rebuild:
             events = history.events.take(slice(start, start + _EVENTS_AT_ONCE))
             machines = [history.machines[index] for index in events.machine.tolist()]
             self._absorb(Decoded(events, machines, [], {}, {}, {}, 0))
+        last = self._engine.tracker.admission.last_reading(self._scratch.rows.states).tolist()
+        self._logged_until = {name: end for name, end in zip(self.machines, last, strict=True) if end == end}
 
     def take_messages(self, messages: Messages) -> None:
-        self._absorb(self._engine.decoder.decode(messages))
+        """All that the topic still holds, from its oldest on, after any logs."""
+        if self._expired is None:
+            self._expired = messages.offsets[0] > 0
+        decoded = self._engine.decoder.decode(messages)
+        if len(self._resumed) < len(self._logged_until):
+            for at in np.flatnonzero(decoded.events.reads).tolist():
+                if decoded.machines[at] in self._logged_until:
+                    self._resumed.setdefault(decoded.machines[at], float(decoded.events.time[at]))
+        self._absorb(decoded)
+
+    def loses_readings(self, machine: str) -> bool:
+        """Whether readings that came after the machine's log have expired from the topic."""
+        end = self._logged_until.get(machine, np.nan)
+        if machine in self._resumed:
+            joined = _JOINING_STEPS * self._engine.model.clock.step
+            return bool(self._expired) and self._resumed[machine] > end + joined
+        slot = self._shard.slots.get(machine)
+        return slot is not None and bool(self._shard.rows.heads["last_reading"][slot] > end)
 
     def finish(self, machines: Collection[str]) -> Iterator[Rows]:
         """These machines' new rows, a transaction's worth at a time."""
-        engine, names = self._engine, sorted(machines)
-        for start in range(0, len(names), engine.most_machines):
-            rows = engine.blank(names[start : start + engine.most_machines])
+        engine, names, past = self._engine, sorted(machines), self._scratch.rows
+        at_once = engine.most_machines(past.held)
+        for start in range(0, len(names), at_once):
+            rows = engine.blank(names[start : start + at_once])
             for row, machine in enumerate(rows.machines):
-                if (slot := self._scratch.slots.get(machine)) is not None:
-                    past = self._scratch.rows
-                    rows.heads[row], rows.states[row] = past.heads[slot], past.states[slot]
+                # A log that ends long before the machine's newest reading would show its past as its present.
+                outdated = self.loses_readings(machine) and machine not in self._resumed
+                if (slot := self._scratch.slots.get(machine)) is not None and not outdated:
+                    rows.heads[row], rows.tracked[row], rows.held[row] = (
+                        past.heads[slot],
+                        past.tracked[slot],
+                        past.held[slot],
+                    )
                 if (slot := self._shard.slots.get(machine)) is not None:
                     rows.heads[row] = self._shard.rows.heads[slot]
-            # The tracker ignores the marks that it has met already.
-            each, columns = np.arange(len(rows.heads)), len(engine.model.layout.columns)
-            engine.estimator.tracker(rows.states).advance(
-                marks_at(each, rows.heads["last_maintenance"], columns)
-            )
-            engine.settle(rows)
-            # So that a machine known from logs alone can be found silent.
-            rows.heads["heard_at"] = np.nan_to_num(rows.heads["heard_at"], nan=time.time())
+            self._complete(rows)
             yield rows
+
+    def _complete(self, rows: Rows) -> None:
+        """Add what the heads know and the events no longer show."""
+        engine, heads, now = self._engine, rows.heads, time.time()
+        tracker, each, columns = engine.tracker, np.arange(len(heads)), len(engine.model.layout.columns)
+        # The tracker ignores the marks that it has met already.
+        tracker.receive(rows.states, marks_at(each, heads["last_maintenance"], columns), now)
+        tracker.resume_after(rows.states, heads["first_reading"], heads["last_reading"])
+
+        logged = np.array([self._logged_until.get(machine, np.nan) for machine in rows.machines])
+        announced = np.fmax.reduce(heads["change_times"], axis=1)
+        heads["quiet_until"] = np.fmax.reduce(
+            [heads["quiet_until"], announced, np.where(logged <= heads["last_reading"], np.nan, logged)]
+        )
+        resumed = np.array(
+            [self._resumed.get(m, np.nan) if self.loses_readings(m) else np.nan for m in rows.machines]
+        )
+        if engine.model.kinds and not np.isnan(resumed).all():
+            renewals = tracker.outlook(rows.states).last_maintenance[:, tracker.renews]
+            tracker.mark_partial(rows.states, np.fmax.reduce(renewals, axis=1, initial=-np.inf) < resumed)
+        engine.settle(rows)
+        # So that a machine known from logs alone can be found silent.
+        heads["heard_at"] = np.nan_to_num(heads["heard_at"], nan=now)
 
     def _absorb(self, decoded: Decoded) -> None:
         self._engine.absorb(self._scratch, decoded, self._room - len(self._scratch), self._shard)
@@ -65,7 +112,7 @@ class Rebuild:
 def helped_by(history: History, shard: Shard) -> set[str]:
     """The machines with a partial history whose log goes further back than their state."""
     events, first = history.events, np.full(len(history.machines), np.inf)
-    reads = ~np.isnan(events.values).all(axis=1)
+    reads = events.reads
     np.minimum.at(first, events.machine[reads], events.time[reads])
     rows = shard.rows
     return {

@@ -1,115 +1,120 @@
 """A machine's record on the state topic, little-endian throughout.
 
-1. The signature, the same for all machines of one model: format version, the sizes of the rest, the events
-   topic's partition count, the model's fingerprint, and a checksum of each kind's and mode's name.
-2. The head, which any model can read through the signature's names.
-3. The tracker's row at full precision, which means something only under the same fingerprint.
+1. The signature: format version, the events topic's partition count, the model's fingerprint, a checksum of
+   each kind's and mode's name, and the name and size of each block that follows.
+2. The head's blocks, which any model can read through the signature's names.
+3. The tracker's blocks at full precision, which mean something only under the same fingerprint.
+4. The held cells, up to the record's end. They too need the same fingerprint.
 """
 
-import struct
+import logging
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
-from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from modewatch.models.errors import InputError
-from modewatch.models.model_file import Model
-from modewatch.models.records import Floats, Ints
-from modewatch.models.tracking.tracker import MOST_DRIVERS
+from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.tracking import holding
+from modewatch.models.tracking.state import Blobs, States
+from modewatch.models.tracking.tracker import Tracker
+from modewatch.service.fleet import format_1
+from modewatch.service.fleet.heads import WORD, blank_heads
+from modewatch.service.fleet.served_model import PerMachine
+from modewatch.service.fleet.signatures import VERSION, Signature, checksum
 
-Table: TypeAlias = NDArray[Any]
-"""A structured array with a row per machine."""
-
-VERSION = 1
-REMEMBERED_CHANGES = 16
-_MAGIC = b"mw"
-_START = struct.Struct("<2sHHHII8s")
-
-
-class Signature(NamedTuple):
-    width: int
-    partitions: int
-    fingerprint: bytes
-    kinds: tuple[int, ...]
-    modes: tuple[int, ...]
-
-    @classmethod
-    def read(cls, record: bytes) -> "Signature | None":
-        """None for bytes that are no state record."""
-        if len(record) < _START.size or not record.startswith(_MAGIC):
-            return None
-        _, version, kinds, modes, width, partitions, fingerprint = _START.unpack_from(record)
-        if version > VERSION:
-            raise InputError(f"the state topic holds records of format {version}. Upgrade modewatch.")
-        start = _START.size + 4 * (kinds + modes)
-        if len(record) != start + _head_type(kinds, modes).itemsize + 8 * width:
-            return None
-        names = struct.unpack_from(f"<{kinds + modes}I", record, _START.size)
-        return cls(width, partitions, fingerprint, names[:kinds], names[kinds:])
-
-    def __bytes__(self) -> bytes:
-        sizes = (len(self.kinds), len(self.modes), self.width, self.partitions)
-        names = np.array(self.kinds + self.modes, "<u4").tobytes()
-        return _START.pack(_MAGIC, VERSION, *sizes, self.fingerprint) + names
+Words = NDArray[np.uint64]
+_OF_ONE_MODEL = ("last_maintenance", "entered_at", "change_modes", "drivers", "warning")
+"""The head's fields that speak of one model's kinds, modes, sensors or forecasts."""
+log = logging.getLogger(__name__)
 
 
-def _head_type(kinds: int, modes: int) -> np.dtype[np.void]:
-    return np.dtype(
-        [
-            ("offset", "<i8"),  # In the events topic: the record holds every event before this one.
-            ("first_reading", "<f8"),
-            ("last_reading", "<f8"),
-            ("last_maintenance", "<f8", (kinds,)),
-            ("heard_at", "<f8"),
-            ("changed_at", "<f8"),
-            ("entered_at", "<f8", (modes,)),
-            ("warning", "<f8", (4,)),  # This life's first warning: its time, p05, p50 and p95.
-            ("change_times", "<f8", (REMEMBERED_CHANGES,)),  # A ring, with `changes` as its cursor.
-            ("changes", "<i8"),
-            ("change_modes", "<i2", (REMEMBERED_CHANGES, 2)),
-            ("drivers", "<i2", (MOST_DRIVERS,)),
-            ("off", "?"),
-        ]
-    )
+class OtherPartitions(Exception):
+    """The records were written when the events topic had another number of partitions."""
+
+    def __init__(self, partitions: int) -> None:
+        self.partitions = partitions
 
 
 class RecordFormat:
-    def __init__(self, model: Model, width: int, partitions: int) -> None:
+    def __init__(self, tracker: Tracker, partitions: int) -> None:
+        self._tracker, model = tracker, tracker.model
+        self._head = blank_heads(1, len(model.kinds), len(model.modes))
+        self._blocks = {
+            checksum(name): place for name, place in tracker.blocks.items() if place.stop > place.start
+        }
+        places = [*_head_blocks(self._head).items(), *self._blocks.items()]
         self.signature = Signature(
-            width,
+            VERSION,
             partitions,
             bytes.fromhex(model.fingerprint),
-            tuple(crc32(kind.name.encode()) for kind in model.kinds),
-            tuple(crc32(mode.name.encode()) for mode in model.modes),
+            tuple(checksum(kind.name) for kind in model.kinds),
+            tuple(checksum(mode.name) for mode in model.modes),
+            tuple((name, place.stop - place.start) for name, place in places),
         )
-        self.prefix = bytes(self.signature)
-        self._type = _record_type(self.signature)
-        self.size = self._type.itemsize
-        self._blank = np.zeros(1, self._type["head"])
-        for name in self._blank.dtype.names or ():
-            if self._blank[name].dtype == np.float64:
-                self._blank[name] = np.nan
-        self._blank["change_modes"] = self._blank["drivers"] = -1
+        self._prefix = bytes(self.signature)
+        self.size = len(self._prefix) + self.signature.block_bytes
+        """Without the held cells."""
 
-    def blank(self, count: int) -> tuple[Table, Floats]:
-        return self._blank.repeat(count), np.full((count, self.signature.width), np.nan)
+    def blank(self, count: int) -> tuple[PerMachine, States]:
+        return self._head.repeat(count), self._tracker.blocks.blank(count)
 
-    def write(self, heads: Table, states: Floats) -> list[bytes]:
-        records = np.empty(len(heads), self._type)
-        records["signature"], records["head"], records["state"] = np.void(self.prefix), heads, states
-        written: list[bytes] = records.view(f"V{self.size}").tolist()
-        return written
+    def write(self, heads: PerMachine, states: States) -> list[bytes]:
+        records, start = np.empty((len(heads), self.size), np.uint8), len(self._prefix) + heads.itemsize
+        records[:, : len(self._prefix)] = np.frombuffer(self._prefix, np.uint8)
+        records[:, len(self._prefix) : start] = _words(heads).view(np.uint8)
+        records[:, start:] = np.ascontiguousarray(states.rows, "<f8").view(np.uint8)
+        return list(map(bytes.__add__, records.view(f"V{self.size}").ravel().tolist(), states.held.tolist()))
 
-    def read(self, signature: Signature, written: Sequence[bytes]) -> tuple[Table, Floats | None]:
-        """Heads in this model's terms, and the tracker's rows unless another model wrote them."""
-        records = np.frombuffer(b"".join(written), _record_type(signature))
-        ours = self.signature
-        if (signature.fingerprint, signature.width) == (ours.fingerprint, ours.width):
-            return records["head"], records["state"]
-        old, heads = records["head"], self._blank.repeat(len(records))
-        for name in ("offset", "first_reading", "last_reading", "heard_at", "changed_at", "changes", "off"):
+    def read(self, written: Sequence[bytes]) -> tuple[PerMachine, States, Flags]:
+        """Heads in this model's terms, states, and whether each state could be used. The others are blank."""
+        (heads, states), usable = self.blank(len(written)), np.zeros(len(written), np.bool_)
+        groups: dict[Signature | None, list[int]] = defaultdict(list)
+        ours = groups[self.signature]
+        for at, record in enumerate(written):
+            if record.startswith(self._prefix) and _holds_whole_cells(len(record) - self.size):
+                ours.append(at)
+            else:
+                groups[_signature_of(record)].append(at)
+        for signature, members in groups.items():
+            if signature is None:
+                log.warning("%d state records are damaged. Their machines are rebuilt.", len(members))
+            elif signature.partitions != self.signature.partitions:
+                raise OtherPartitions(signature.partitions)
+            elif members:
+                heads[members], found = self._read_alike(signature, [written[at] for at in members])
+                if found is not None:
+                    states.rows[members], states.held[members], usable[members] = *found, True
+        return heads, states, usable
+
+    def _read_alike(self, signature: Signature, written: Sequence[bytes]) -> tuple[PerMachine, States | None]:
+        ours = signature.fingerprint == self.signature.fingerprint
+        heads = blank_heads(len(written), len(signature.kinds), len(signature.modes))
+        if signature.version == 1:
+            old, rows = format_1.split(signature, written)
+            heads[list(old.dtype.names or ())] = old
+            named, held = (ours and format_1.migrate(self._tracker.model, rows)) or ({}, None)
+            blocks = {checksum(name): values for name, values in named.items()}
+        else:
+            blocks, held = _split(signature, written)
+            _fill(
+                _words(heads), _head_blocks(heads), {name: part.view("<u8") for name, part in blocks.items()}
+            )
+        if not ours:
+            return self._translated(signature, heads), None
+        rows = self._tracker.blocks.blank(len(written)).rows
+        if (
+            held is None
+            or not _fill(rows, self._blocks, blocks)
+            or not self._tracker.admission.can_hold(held)
+        ):
+            return heads, None
+        return heads, States(rows, held)
+
+    def _translated(self, signature: Signature, old: PerMachine) -> PerMachine:
+        """Another model's heads, with its kinds and modes matched by name."""
+        heads, ours = self._head.repeat(len(old)), self.signature
+        for name in set(old.dtype.names or ()).difference(_OF_ONE_MODEL):
             heads[name] = old[name]
         # A sole kind is the same kind, whatever it is called.
         sole = len(signature.kinds) == len(ours.kinds) == 1
@@ -117,19 +122,57 @@ class RecordFormat:
         modes = _places(signature.modes, ours.modes)
         heads["last_maintenance"][:, kinds[kinds >= 0]] = old["last_maintenance"][:, kinds >= 0]
         heads["entered_at"][:, modes[modes >= 0]] = old["entered_at"][:, modes >= 0]
-        heads["change_times"] = old["change_times"]
         heads["change_modes"] = np.append(modes, -1)[old["change_modes"]]
-        return heads, None
+        return heads
 
 
-def _record_type(signature: Signature) -> np.dtype[np.void]:
-    return np.dtype(
-        [
-            ("signature", f"V{len(bytes(signature))}"),
-            ("head", _head_type(len(signature.kinds), len(signature.modes))),
-            ("state", "<f8", (signature.width,)),
-        ]
+def _holds_whole_cells(size: int) -> bool:
+    cells, rest = divmod(size, holding.CELL.itemsize)
+    return not rest and 0 <= cells <= holding.MOST_CELLS
+
+
+def _signature_of(record: bytes) -> Signature | None:
+    """None for bytes that are no whole state record."""
+    if (signature := Signature.read(record)) is None:
+        return None
+    if signature.version == 1:
+        return signature if len(record) == format_1.record_size(signature) else None
+    return signature if _holds_whole_cells(len(record) - signature.size - signature.block_bytes) else None
+
+
+def _words(heads: PerMachine) -> Words:
+    return np.ascontiguousarray(heads).view("<u8").reshape(len(heads), heads.itemsize // WORD)
+
+
+def _head_blocks(heads: PerMachine) -> dict[int, slice]:
+    return {
+        checksum(name): slice(offset // WORD, -(-(offset + kind.itemsize) // WORD))
+        for name, (kind, offset, *_) in (heads.dtype.fields or {}).items()
+    }
+
+
+def _split(signature: Signature, written: Sequence[bytes]) -> tuple[dict[int, Floats], Blobs]:
+    start, stop = signature.size, signature.size + signature.block_bytes
+    words = np.frombuffer(b"".join([record[start:stop] for record in written]), "<f8").reshape(
+        len(written), -1
     )
+    names, sizes = zip(*signature.blocks, strict=True) if signature.blocks else ((), ())
+    held = np.empty(len(written), object)
+    held[:] = [record[stop:] for record in written]
+    return dict(zip(names, np.split(words, np.cumsum(sizes, dtype=np.int64), axis=1), strict=False)), held
+
+
+def _fill(
+    rows: Floats | Words, places: dict[int, slice], blocks: dict[int, Floats] | dict[int, Words]
+) -> bool:
+    """Copy the blocks to the places of their names. Says whether all of those had the right size."""
+    fits = True
+    for name in places.keys() & blocks.keys():
+        if rows[:, places[name]].shape == blocks[name].shape:
+            rows[:, places[name]] = blocks[name]
+        else:
+            fits = False
+    return fits
 
 
 def _places(old: tuple[int, ...], new: tuple[int, ...]) -> Ints:

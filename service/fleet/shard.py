@@ -8,36 +8,39 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.records import Floats, Ints
-from modewatch.service.fleet.estimator import Estimator
-from modewatch.service.fleet.records import RecordFormat, Table
+from modewatch.models.tracking.state import Blobs, States
+from modewatch.service.fleet.served_model import PerMachine
 from modewatch.service.messages.routing import Router
 
 
 class Rows(NamedTuple):
-    """All that is held of some machines."""
+    """All that is kept of some machines."""
 
     machines: Sequence[str]
-    heads: Table
-    states: Floats
-    estimates: Table
+    heads: PerMachine
+    tracked: Floats
+    held: Blobs
+    estimates: PerMachine
+
+    @property
+    def states(self) -> States:
+        return States(self.tracked, self.held)
 
     def take(self, rows: Ints) -> "Rows":
         machines = [self.machines[row] for row in rows.tolist()]
-        return Rows(
-            machines, self.heads.take(rows), self.states.take(rows, axis=0), self.estimates.take(rows)
-        )
+        return Rows._make([machines, *(array.take(rows, axis=0) for array in self[1:])])
 
 
 class Shard:
     """A group, such as a printer that stands for its nozzles, has a row too: it keeps the group's marks."""
 
-    def __init__(self, estimator: Estimator, records: RecordFormat, router: Router) -> None:
+    def __init__(self, empty: Rows, router: Router) -> None:
         self.machines: list[str] = []
         self.slots: dict[str, int] = {}
         self.families: dict[str, set[str]] = {}
         """Where several columns name a machine, the names that share a first part."""
         self._router = router
-        self._rows = Rows(self.machines, *records.blank(0), np.empty(0, estimator.type))
+        self._rows = empty._replace(machines=self.machines)
 
     def __len__(self) -> int:
         return len(self.machines)
@@ -45,8 +48,7 @@ class Shard:
     @property
     def rows(self) -> Rows:
         """A view, not a copy."""
-        _, heads, states, estimates = self._rows
-        return Rows(self.machines, heads[: len(self)], states[: len(self)], estimates[: len(self)])
+        return Rows._make([self.machines, *(array[: len(self)] for array in self._rows[1:])])
 
     def put(self, rows: Rows) -> None:
         for machine in [machine for machine in rows.machines if machine not in self.slots]:
@@ -57,8 +59,8 @@ class Shard:
         if len(self) > len(self._rows.heads):
             self._rows = Rows(self.machines, *(_grown(array, len(self)) for array in self._rows[1:]))
         slots = np.fromiter(map(self.slots.__getitem__, rows.machines), np.int64, len(rows.machines))
-        for held, new in zip(self._rows[1:], rows[1:], strict=True):
-            held[slots] = new
+        for stored, new in zip(self._rows[1:], rows[1:], strict=True):
+            stored[slots] = new
 
     def remove(self, machines: Iterable[str]) -> None:
         for machine in machines:
@@ -75,7 +77,9 @@ class Shard:
                     array[slot] = array[len(self)]
 
 
-def _grown(array: Table, needed: int) -> Table:
+def _grown(array: PerMachine, needed: int) -> PerMachine:
+    if array.dtype.hasobject:
+        return np.append(array, np.full(2 * needed - len(array), b"", object))
     # Mapped pages cost nothing until they are written, and go back to the system when outgrown. On the heap
     # the outgrown arrays would stay behind as holes, as large in all as the fleet.
     shape = (2 * needed, *array.shape[1:])

@@ -1,1 +1,1 @@
-"""What travels on the topics: reading events, and writing logs, estimates, changes and rejects."""
+"""What travels on the topics: messages as bytes, and the events in them."""

@@ -1,10 +1,10 @@
 """Which key and partition a machine's messages must have, so that one replica sees all of them."""
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 from modewatch.models.schema.layout import MACHINE_SEPARATOR, Layout
 from modewatch.models.schema.spelling import machine_name, quoted, tidy
-from modewatch.service.client.partitioners import HASHES
 from modewatch.service.status import Reason
 
 MAX_NAME_BYTES = 256
@@ -29,10 +29,11 @@ class Router(dict[Route, str]):
     A name of several parts goes where its first part goes, so a printer's nozzles stay together.
     """
 
-    def __init__(self, layout: Layout, partitions: int = 1, partitioner: str = "murmur2") -> None:
+    def __init__(self, layout: Layout, partitions: int = 1, hash_key: Callable[[bytes], int] = len) -> None:
+        """`hash_key` is the producers' own, and matters only with several partitions."""
         self.partitions = partitions
         self.parts = max(len(layout.machine), 1)
-        self._hash = HASHES[partitioner]
+        self._hash = hash_key
 
     def family(self, machine: str) -> str:
         return machine.partition(MACHINE_SEPARATOR)[0] if self.parts > 1 else machine

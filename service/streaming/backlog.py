@@ -2,7 +2,6 @@
 
 from collections import deque
 
-from modewatch.service.fleet.engine import Engine
 from modewatch.service.messages.envelopes import Messages
 
 _MOST_MESSAGES = 100_000
@@ -13,10 +12,10 @@ _MOST_BYTES = 32 << 20
 class Backlog:
     """It bounds a transaction in messages, in bytes, and in machines, whose state is the larger part."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._ceiling = _MOST_ESTIMATES if engine.every_event else _MOST_MESSAGES
-        self._most_machines = engine.most_machines
-        self._most_messages = min(engine.most_machines, self._ceiling)
+    def __init__(self, most_machines: int, every_event: bool = False) -> None:
+        self._ceiling = _MOST_ESTIMATES if every_event else _MOST_MESSAGES
+        self._most_machines = most_machines
+        self._most_messages = min(most_machines, self._ceiling)
         self._queue: deque[Messages] = deque()
         self._batch: dict[int, list[Messages]] = {}
         self._keys: set[bytes | None] = set()
@@ -30,8 +29,9 @@ class Backlog:
             or len(self._keys) >= self._most_machines
         )
 
-    def learn(self, messages: int, machines: int) -> None:
+    def learn(self, messages: int, machines: int, most_machines: int) -> None:
         """From what a transaction held. One key may stand for many machines, so the size is felt out too."""
+        self._most_machines = most_machines
         if machines > 2 * self._most_machines:
             self._most_messages = max(self._most_machines, messages // 2)
         elif machines <= self._most_machines:

@@ -10,6 +10,7 @@ from modewatch.models.errors import InputError
 from modewatch.models.schema.layout import Layout
 from modewatch.service.client.admin import Admin
 from modewatch.service.client.connection import Interrupted
+from modewatch.service.client.partitioners import HASHES
 from modewatch.service.client.producer import Producer
 from modewatch.service.messages.envelopes import Parcel
 from modewatch.service.messages.history import EventWriter, History
@@ -27,7 +28,7 @@ def publish(history: History, layout: Layout, settings: KafkaSettings) -> None:
     topic, sent = settings.topic("events"), 0
     try:
         with closing(Admin(settings, _PATIENCE)) as admin:
-            router = Router(layout, ensure_events_topic(admin, settings), settings.partitioner)
+            router = Router(layout, ensure_events_topic(admin, settings), HASHES[settings.partitioner])
         keys = np.array([router.key(machine) for machine in history.machines], object)
         homes = np.array([router.home(machine) for machine in history.machines])
         writer = EventWriter(layout, history.machines)

@@ -17,17 +17,21 @@ import time
 import uuid
 from contextlib import ExitStack, suppress
 
+import numpy as np
+
 from modewatch.service.client.connection import Interrupted
 from modewatch.service.client.consumer import Rebalanced
+from modewatch.service.client.partitioners import HASHES
 from modewatch.service.fleet.engine import Engine, Result
+from modewatch.service.fleet.shard import Rows
 from modewatch.service.messages.envelopes import Messages, Parcel, keys_of
-from modewatch.service.messages.outputs import OutputWriter, rejected
 from modewatch.service.messages.routing import Router
 from modewatch.service.monitor import Monitor
 from modewatch.service.reloading import ModelSource
 from modewatch.service.settings import ServeSettings
 from modewatch.service.status import Counters, Reason
 from modewatch.service.streaming.backlog import Backlog
+from modewatch.service.streaming.outputs import OutputWriter, rejected
 from modewatch.service.streaming.session import Hanging, Session, Stopped, Writer
 from modewatch.service.streaming.takeover import Holding, Takeover
 
@@ -80,13 +84,11 @@ class Stream:
         member.pause()
         loaded = self._models.current
         engine = self._engine
-        if (
-            not engine
-            or engine.estimator is not loaded.estimator
-            or engine.router.partitions != session.partitions
-        ):
-            router = Router(loaded.estimator.model.layout, session.partitions, self._settings.partitioner)
-            engine = self._engine = Engine(loaded.estimator, router, self._settings.every_event)
+        if not engine or engine.served is not loaded.served or engine.router.partitions != session.partitions:
+            router = Router(
+                loaded.served.model.layout, session.partitions, HASHES[self._settings.partitioner]
+            )
+            engine = self._engine = Engine(loaded.served, router, self._settings.every_event)
             self._holdings = {}
 
         self._monitor.report("restoring")
@@ -114,7 +116,7 @@ class Stream:
         self._monitor.lag = 0
         session.check(self._offsets())
         shards = {at: held.shard for at, held in self._holdings.items()}
-        self._monitor.show(engine.estimator, shards, session.partitions)
+        self._monitor.show(engine.served, shards, session.partitions)
         self._monitor.report(_FOLLOWING, ready=True)
         self._complained.pop("broker", None)
         machines, seconds = sum(map(len, shards.values())), time.monotonic() - began
@@ -122,15 +124,19 @@ class Stream:
         self._follow(session, engine)
 
     def _follow(self, session: Session, engine: Engine) -> None:
-        settings, writer = self._settings, OutputWriter(engine.estimator)
-        backlog, due = Backlog(engine), time.monotonic()
-        while not self._stop.is_set() and self._models.current.estimator is engine.estimator:
+        settings, writer = self._settings, OutputWriter(engine.served)
+        held = [holding.shard.rows.held for holding in self._holdings.values()]
+        backlog = Backlog(min(map(engine.most_machines, held or [engine.blank([]).held])), engine.every_event)
+        due = time.monotonic()
+        while not self._stop.is_set() and self._models.current.served is engine.served:
             self._fill(session, backlog, due)
             batch, offsets = backlog.take(session.member.positions())
             if moved := dict(offsets.items() - self._offsets().items()):
                 due = time.monotonic() + settings.commit_interval
-                machines = self._commit(session, engine, writer, batch, moved)
-                backlog.learn(sum(len(messages.offsets) for messages in batch), machines)
+                if written := self._commit(session, engine, writer, batch, moved):
+                    cells = np.concatenate([rows.held for rows in written])
+                    count = sum(len(messages.offsets) for messages in batch)
+                    backlog.learn(count, len(cells), engine.most_machines(cells))
             answers = session.watch(self._offsets())
             self._monitor.report(_FOLLOWING if answers else _WAITING, ready=answers)
 
@@ -154,8 +160,8 @@ class Stream:
         writer: OutputWriter,
         batch: list[Messages],
         offsets: dict[int, int],
-    ) -> int:
-        """Returns how many machines' states it wrote."""
+    ) -> list[Rows]:
+        """Returns the machines whose states it wrote."""
         began, now = time.monotonic(), time.time()
         room = self._settings.max_machines - sum(len(held.shard) for held in self._holdings.values())
         results, parcels = [], []
@@ -177,7 +183,7 @@ class Stream:
                 committed.offset,
             )
         self._monitor.commit(results, time.monotonic() - began)
-        return sum(len(result.rows.machines) for _, result in results)
+        return [result.rows for _, result in results]
 
     def _offsets(self) -> dict[int, int]:
         return {partition: held.offset for partition, held in self._holdings.items()}

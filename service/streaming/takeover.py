@@ -1,21 +1,18 @@
 """Taking over partitions: restoring their state, and rebuilding what is missing or another model's."""
 
 import logging
-from collections import defaultdict
 from contextlib import closing
 from dataclasses import dataclass, field
-
-import numpy as np
 
 from modewatch.models.errors import InputError
 from modewatch.service.client.consumer import Offset, Reader
 from modewatch.service.fleet.engine import Engine
 from modewatch.service.fleet.rebuilding import Rebuild, helped_by
-from modewatch.service.fleet.records import Signature
-from modewatch.service.fleet.shard import Rows, Shard
+from modewatch.service.fleet.records import OtherPartitions
+from modewatch.service.fleet.shard import Shard
 from modewatch.service.messages.envelopes import Messages, keys_of
 from modewatch.service.messages.history import History
-from modewatch.service.messages.outputs import OutputWriter
+from modewatch.service.streaming.outputs import OutputWriter
 from modewatch.service.streaming.session import Session
 from modewatch.service.streaming.topics import REGROWN_MEND
 
@@ -63,44 +60,26 @@ class Takeover:
                     log.warning("Partition %d resumes at its state's offset, %d.", partition, held)
                     holding.offset = held
                     holding.committed = session.commit([], {partition: held})[partition]
-                rows = holding.shard.rows
-                rows.estimates[:] = self._engine.estimator.present(rows.states)
+                self._engine.estimate(holding.shard.rows)
                 self._rebuild(reader, partition, holding, everything=unfinished)
         return holdings
 
     def _restore(self, holding: Holding, messages: Messages) -> None:
-        records, shard = self._engine.records, holding.shard
-        latest = dict(zip(messages.keys, messages.values, strict=True))
-        groups: dict[Signature | None, dict[str, bytes]] = defaultdict(dict)
-        ours = groups[records.signature]
-        for key, record in latest.items():
-            machine = (key or b"").decode(errors="replace")
-            holding.stale.discard(machine)
-            if record is None:
-                shard.remove([machine])
-            elif len(record) == records.size and record.startswith(records.prefix):
-                ours[machine] = record
-            elif machine:
-                groups[Signature.read(record)][machine] = record
-        for signature, written in groups.items():
-            shard.put(self._rows(signature, written, holding.stale))
-
-    def _rows(self, signature: Signature | None, written: dict[str, bytes], stale: set[str]) -> Rows:
-        engine, machines = self._engine, list(written)
-        if signature is None:
-            log.warning("%s holds %d damaged records. Their machines are rebuilt.", self._state, len(written))
-            stale.update(machines)
-            return engine.blank(machines)
-        if signature.partitions != self._session.partitions:
-            raise InputError(
-                f"{self._state} was written when {self._events} had {signature.partitions} partitions, "
-                f"and now it has {self._session.partitions}. {REGROWN_MEND}"
+        names = [(key or b"").decode(errors="replace") for key in messages.keys]
+        latest = dict(zip(names, messages.values, strict=True))
+        holding.shard.remove(machine for machine, record in latest.items() if record is None)
+        try:
+            rows, stale = self._engine.restore(
+                {m: record for m, record in latest.items() if m and record is not None}
             )
-        heads, states = engine.records.read(signature, list(written.values()))
-        if states is None:
-            stale.update(machines)
-            return engine.blank(machines)._replace(heads=heads)
-        return Rows(machines, heads, states, np.zeros(len(machines), engine.estimator.type))
+        except OtherPartitions as error:
+            raise InputError(
+                f"{self._state} was written when {self._events} had {error.partitions} partitions, "
+                f"and now it has {self._session.partitions}. {REGROWN_MEND}"
+            ) from None
+        holding.shard.put(rows)
+        holding.stale.difference_update(latest)
+        holding.stale.update(stale)
 
     def _find_offset(self, partition: int, holding: Holding) -> None:
         admin = self._session.admin
@@ -132,23 +111,27 @@ class Takeover:
         warm_start = self._warm_start and self._warm_start.of(
             lambda name: engine.router.home(name) == partition
         )
-        wanted = holding.stale | (helped_by(warm_start, holding.shard) if warm_start else set())
-        if not (wanted or everything):
+        helped = helped_by(warm_start, holding.shard) if warm_start else set()
+        if not (holding.stale or helped or everything):
             return
         rebuild = Rebuild(engine, holding.shard, session.settings.max_machines if everything else 0)
         if warm_start:
             rebuild.take_history(warm_start, session.waiting)
         for messages in reader.read(self._events, {partition: holding.offset}, session.waiting):
             rebuild.take_messages(messages)
+        # A state that holds readings which the rebuild lacks is better left as it is.
+        wanted = holding.stale | {machine for machine in helped if not rebuild.loses_readings(machine)}
         wanted |= rebuild.machines - holding.shard.slots.keys() if everything else set()
-        writer, left = OutputWriter(engine.estimator), len(wanted)
+        writer, left = OutputWriter(engine.served), len(wanted)
         for rows in rebuild.finish(wanted):
             session.waiting()
             rows.heads["offset"] = holding.offset
             left -= len(rows.machines)
             estimates = engine.estimates_of(rows)
             parcels = [
-                session.parcel("state", partition, keys_of(rows.machines), engine.records.write(*rows[1:3])),
+                session.parcel(
+                    "state", partition, keys_of(rows.machines), engine.records.write(rows.heads, rows.states)
+                ),
                 session.parcel(
                     "estimates", partition, keys_of(estimates.machines), writer.estimates(estimates)
                 ),

@@ -5,12 +5,14 @@ import time
 from typing import Any, TypeAlias
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+import pydantic
+from pydantic import BaseModel, ConfigDict
 
 from modewatch.models.model_file import Model
-from modewatch.models.records import Flags, Ints
+from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.times import format_time
-from modewatch.service.status import Fleet, Health, Machine, Status, Survival
+from modewatch.models.tracking.fields import FORECAST_FIELDS, STATE_FIELDS, Field
+from modewatch.service.status import Fleet, Health, Machine, Status
 from modewatch.service.web.urgency import LEVELS, by_urgency, due_levels, levels
 
 Document: TypeAlias = dict[str, Any]
@@ -20,8 +22,8 @@ class FleetQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     search: str = ""
-    offset: int = Field(default=0, ge=0)
-    limit: int = Field(default=1000, ge=0, le=10_000)
+    offset: int = pydantic.Field(default=0, ge=0)
+    limit: int = pydantic.Field(default=1000, ge=0, le=10_000)
 
 
 class MachineQuery(BaseModel):
@@ -61,7 +63,9 @@ def machine_document(machine: Machine) -> Document:
             kinds[kind.name] |= forecast | {"distribution": laws[1 + index]}
     return estimate | {
         "first_time": _time(machine.first_time, model),
-        "belief": dict(zip((mode.name for mode in model.modes), fleet.belief[0].tolist(), strict=True)),
+        "belief": dict(
+            zip((mode.name for mode in model.modes), fleet.estimates["belief"][0].tolist(), strict=True)
+        ),
         "history": [change._asdict() | {"time": _time(change.time, model)} for change in machine.history],
         "drivers": machine.drivers,
         "distribution": laws[0] if laws else None,
@@ -69,16 +73,16 @@ def machine_document(machine: Machine) -> Document:
     }
 
 
-def _distribution(law: Survival) -> Document | None:
+def _distribution(law: tuple[Floats, Floats] | None) -> Document | None:
     """None for a kind that training never saw follow a reading."""
-    return {"times": law.times.tolist(), "survival": law.survival.tolist()} if len(law.times) else None
+    return {"times": law[0].tolist(), "survival": law[1].tolist()} if law else None
 
 
 def _matching(fleet: Fleet, text: str) -> Flags:
     """(M,) whether the text is in the machine's name or in its confirmed mode's."""
     named = np.array([text in name.casefold() for name in fleet.machines], dtype=bool)
     modes = [index for index, mode in enumerate(fleet.model.modes) if text in mode.name.casefold()]
-    named[np.isin(fleet.confirmed_mode, modes)] = True
+    named[np.isin(fleet.estimates["confirmed_mode"], modes)] = True
     return named
 
 
@@ -115,37 +119,30 @@ def _records(columns: dict[str, list[Any]]) -> list[Document]:
 
 
 def _forecasts(fleet: Fleet, rows: Ints, index: int) -> list[Document]:
-    arrays = {
-        "remaining_mean": fleet.remaining_mean,
-        "remaining_p05": fleet.remaining_p05,
-        "remaining_p50": fleet.remaining_p50,
-        "remaining_p95": fleet.remaining_p95,
-        "risk_warning": fleet.risk[:, :, 0],
-        "risk_critical": fleet.risk[:, :, 1],
-    }
+    names = [field.name for field in FORECAST_FIELDS]
     if fleet.model.forecasts is None:
-        return [dict.fromkeys(arrays) for _ in rows]
-    return _records({name: values[rows, index].tolist() for name, values in arrays.items()})
+        return [dict.fromkeys(names) for _ in rows]
+    return _records({name: fleet.estimates[name][rows, index].tolist() for name in names})
+
+
+def _values(fleet: Fleet, field: Field[Any], rows: Ints) -> list[Any]:
+    values: list[Any] = fleet.estimates[field.name][rows].tolist()
+    if field.form == "time":
+        return [_time(value, fleet.model) for value in values]
+    # The last entry serves an unknown label, whose index is -1.
+    texts = [*fleet.labels[field.name], None]
+    return [texts[value] for value in values] if field.form == "label" else values
 
 
 def _estimates(fleet: Fleet, rows: Ints) -> list[Document]:
-    model = fleet.model
-    # The last entry serves the machines that have no mode yet, whose index is -1.
-    names = [*(mode.name for mode in model.modes), None]
     columns = {
         "machine": [fleet.machines[row] for row in rows.tolist()],
-        "time": [_time(value, model) for value in fleet.time[rows].tolist()],
+        **{field.name: _values(fleet, field, rows) for field in STATE_FIELDS},
         "urgency": [LEVELS[level] for level in levels(fleet)[rows].tolist()],
         "due": [LEVELS[level] if level else None for level in due_levels(fleet)[rows].tolist()],
-        "mode": [names[mode] for mode in fleet.mode[rows].tolist()],
-        "mode_probability": fleet.belief[rows, fleet.mode[rows]].tolist(),
-        "confirmed_mode": [names[mode] for mode in fleet.confirmed_mode[rows].tolist()],
         "changes": fleet.changes[rows].tolist(),
-        "last_reading": [_time(value, model) for value in fleet.last_reading[rows].tolist()],
+        "last_reading": [_time(value, fleet.model) for value in fleet.last_reading[rows].tolist()],
         "heard_at": fleet.heard_at[rows].tolist(),
-        "off": fleet.off[rows].tolist(),
-        "partial": fleet.partial[rows].tolist(),
-        "surprise": fleet.surprise[rows].tolist(),
     }
     return [
         state | forecast

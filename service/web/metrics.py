@@ -135,8 +135,11 @@ def _fleet(fleet: Fleet, shown: int) -> Iterator[Metric]:
     count = len(fleet.machines)
     yield _gauge("machines", "Machines that this replica follows.", count)
     yield _gauge("machines_omitted", "Machines refused series of their own by the limit.", count - shown)
-    yield _gauge("machines_partial", "Machines with a partial history.", int(fleet.partial.sum()))
-    in_mode = {mode.name: int((fleet.confirmed_mode == k).sum()) for k, mode in enumerate(fleet.model.modes)}
+    yield _gauge(
+        "machines_partial", "Machines with a partial history.", int(fleet.estimates["partial"].sum())
+    )
+    confirmed = fleet.estimates["confirmed_mode"]
+    in_mode = {mode.name: int((confirmed == k).sum()) for k, mode in enumerate(fleet.model.modes)}
     yield _labelled("gauge", "machines_in_mode", "Machines by confirmed mode.", "mode", in_mode)
     if fleet.model.forecasts is not None:
         within = dict(zip(("warning", "critical"), due(fleet).sum(axis=0).tolist(), strict=True))

@@ -13,9 +13,10 @@ DUE_RISK = 0.5
 
 def headline_risks(fleet: Fleet) -> Floats:
     """(M, 2) the risk within the warning and the critical horizon, and 0 where there is no forecast."""
-    if fleet.risk.shape[1] == 0:
+    if fleet.model.forecasts is None:
         return np.zeros((len(fleet.machines), 2))
-    return np.nan_to_num(fleet.risk[:, 0])
+    risks: Floats = np.column_stack([fleet.estimates[f"risk_{level}"][:, 0] for level in LEVELS[1:]])
+    return np.nan_to_num(risks)
 
 
 def due(fleet: Fleet) -> Flags:
@@ -33,12 +34,14 @@ def levels(fleet: Fleet) -> Ints:
     """(M,) indices into LEVELS: the worse of what the forecast and the confirmed mode say."""
     # The last entry serves the machines that have no mode yet, whose index is -1.
     of_mode = np.array([*(LEVELS.index(mode.severity) for mode in fleet.model.modes), 0])
-    worse: Ints = np.maximum(of_mode[fleet.confirmed_mode], due_levels(fleet))
+    worse: Ints = np.maximum(of_mode[fleet.estimates["confirmed_mode"]], due_levels(fleet))
     return worse
 
 
 def by_urgency(fleet: Fleet) -> Ints:
     """The machines' rows: the worst level first, then the shortest median time left, then the most risk."""
-    median = fleet.remaining_p50[:, 0] if fleet.remaining_p50.shape[1] else np.zeros(len(fleet.machines))
+    median = (
+        fleet.estimates["remaining_p50"][:, 0] if fleet.model.forecasts else np.zeros(len(fleet.machines))
+    )
     # An unknown median is NaN, which sorts last.
     return np.lexsort((-headline_risks(fleet)[:, 0], median, -levels(fleet)))

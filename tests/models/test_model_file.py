@@ -6,10 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modewatch.models.errors import InputError
+from modewatch.models.fingerprints import fingerprint
 from modewatch.models.forecast.forecaster import Forecaster
 from modewatch.models.model_file import load_model, save_model
-from modewatch.models.tracking.tracker import Tracker
+from modewatch.models.records import Array
+from modewatch.models.tracking.clock import Clock
 from modewatch.offline_training import api
+from tests.building import followed
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +38,20 @@ def test_editing_keeps_the_fingerprint_and_a_new_step_changes_it(printers):
         model.model_copy(update={"clock": model.clock.model_copy(update={"step": 7.0})}).fingerprint
         != model.fingerprint
     )
+
+
+def test_a_field_added_later_changes_a_fingerprint_only_where_it_is_used():
+    class LaterClock(Clock):
+        patience: float = 2.0
+        weights: Array | None = None
+
+    def of(clock, **fields):
+        return fingerprint(
+            clock(step=1.0, longest_gap=9.0, **fields), dict.fromkeys(clock.model_fields, True)
+        )
+
+    assert of(LaterClock) == of(Clock)
+    assert len({of(Clock), of(LaterClock, patience=3.0), of(LaterClock, weights=[1.0, 2.0])}) == 3
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):
@@ -76,7 +93,7 @@ def test_a_model_with_one_field_damaged_is_refused_or_still_runs(printers, path,
         return
     history = printers.log.events.take(np.arange(100))
     history = history._replace(values=history.values.take(range(len(model.layout.columns)), axis=1))
-    outlook = Tracker(model).advance(history, outlook=True).outlook
+    outlook = followed(model, history)
     assert len(outlook.time)
     if model.forecasts:
         forecaster = Forecaster(model)

@@ -9,12 +9,11 @@ from modewatch.models.forecast import table
 from modewatch.models.forecast.age import AgeLaw, age_weights
 from modewatch.models.forecast.bank import Bank
 from modewatch.models.forecast.forecaster import Forecaster, ModeForecaster
-from modewatch.models.tracking.tracker import Tracker
-from tests.building import EXITS, RESET, TRANSITION, events, two_modes
+from tests.building import EXITS, RESET, TRANSITION, events, followed, two_modes
 
 
 def believing(model, belief):
-    outlook = Tracker(model).advance(events((0, 0.0, 0.0)), outlook=True).outlook
+    outlook = followed(model, events((0, 0.0, 0.0)))
     return outlook._replace(belief=np.array([belief], np.float64))
 
 
@@ -108,7 +107,7 @@ def test_reading_off_the_grid_equals_summing_every_tick(ticks, seed):
 
 
 def test_the_headline_risk_lies_between_the_largest_kinds_and_their_sum(printers):
-    outlook = Tracker(printers.model).advance(printers.log.events, outlook=True).outlook
+    outlook = followed(printers.model, printers.log.events.take(slice(4000)))
     forecaster = Forecaster(printers.model)
     headline, *kinds = (f.risk for f in forecaster.forecasts(outlook, [None, 0, 1], [900, 7200, 86400]))
     assert (np.max(kinds, axis=0) <= headline + 1e-9).all()

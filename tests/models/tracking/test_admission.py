@@ -2,18 +2,12 @@ import numpy as np
 import pytest
 
 from modewatch.models.schema.events import Verdict
-from modewatch.models.tracking.steps import Stepper
+from modewatch.models.tracking import holding
+from modewatch.models.tracking.steps import gather_steps
 from modewatch.models.tracking.tracker import Tracker
-from tests.building import NAN, events, mark, two_modes
+from tests.building import NAN, after, events, mark, two_modes
 
 OK, REPEATED, LATE, CONFLICTING, JUMP, EMPTY = Verdict
-FIRST = np.array([0])
-
-
-def after(*rows, **clock):
-    tracker = Tracker(two_modes(**clock))
-    verdict = tracker.advance(events(*rows)).verdict
-    return verdict.tolist(), tracker.outlook(FIRST)
 
 
 def assert_same(one, other):
@@ -23,8 +17,7 @@ def assert_same(one, other):
 
 def gathered(*rows, **clock):
     model = two_modes(**clock)
-    stepper = Stepper(model.layout, model.clock)
-    return stepper.advance(np.full((1, stepper.width), NAN), events(*rows))[1]
+    return gather_steps(model.layout, model.clock, events(*rows))[0]
 
 
 @pytest.mark.parametrize(
@@ -33,18 +26,19 @@ def gathered(*rows, **clock):
         ((2, 1.5, 0.5), REPEATED),
         ((2, 1.5, NAN), REPEATED),
         ((2, 9.0, 0.5), CONFLICTING),
-        ((1, 9.0, 9.0), LATE),
+        ((1, 0.0, 0.0), REPEATED),
+        ((0.2, 9.0, 9.0), LATE),
         ((1e9, 9.0, 9.0), JUMP),
         (mark(1e9), JUMP),
         (mark(-1e9), JUMP),
-        (mark(0), REPEATED),
+        (mark(-1), REPEATED),
         ((3, NAN, NAN), EMPTY),
     ],
 )
 def test_an_event_that_is_not_admitted_changes_nothing(extra, verdict):
-    history, following = [mark(0), (1, 0.0, 0.0), (2, 1.5, 0.5)], (3, 2.0, 1.0)
+    history, following = [mark(-1), (0, 0.0, 0.0), (1, 0.0, 0.0), (2, 1.5, 0.5)], (3, 2.0, 1.0)
     verdicts, outlook = after(*history, extra, following)
-    assert verdicts == [OK, OK, OK, verdict, OK]
+    assert verdicts == [OK, OK, OK, OK, verdict, OK]
     assert_same(outlook, after(*history, following)[1])
 
 
@@ -75,40 +69,10 @@ def test_maintenance_dated_in_the_future_does_not_hide_the_real_one():
     assert (outlook.time[0], outlook.ages[0, 0]) == (3, 0.5)
 
 
-@pytest.mark.parametrize("wrong", [4e9, 5000.0, -4e9])
-def test_a_clock_that_stays_wrong_for_a_while_does_not_silence_the_machine(wrong):
-    times = [1, 2, 3, *(wrong + np.arange(6)), 10, 11, 12, 13]
-    verdicts, outlook = after(mark(0), *((time, 0.0, 0.0) for time in times))
-    assert verdicts[-2:] == [OK, OK]
-    assert (outlook.time[0], outlook.ages[0, 0]) == (13, 13)
-
-
-def test_a_lone_first_reading_from_a_wrong_clock_costs_no_later_one():
-    for wrong in (-4e9, 4e9):
-        assert after((wrong, 0.0, 0.0), (1, 0.0, 0.0), (2, 0.0, 0.0))[0] == [OK] * 3
-
-
 def test_maintenance_entered_ahead_of_the_readings_takes_effect_at_its_own_time():
     ahead = [(39, 0.0, 0.0), mark(40), mark(80), (50, 0.0, 0.0)]
     assert after(*ahead)[1].ages[0, 0] == 10
     assert after(*ahead, (85, 0.0, 0.0))[1].ages[0, 0] == 5
-
-
-def test_one_reading_dated_a_little_ahead_costs_two_others():
-    verdicts, outlook = after(*((time, 0.0, 0.0) for time in (1, 2, 50, 3, 4, 5, 6)))
-    assert verdicts == [OK, OK, OK, LATE, LATE, OK, OK]
-    assert outlook.time[0] == 6
-
-
-def test_maintenance_dated_by_a_wrong_clock_does_not_block_later_maintenance():
-    wrong = [(3000, 0.0, 0.0, 1), (3001, 0.0, 0.0)]
-    history = [(1, 0.0, 0.0), (2, 0.0, 0.0), *wrong, *((time, 0.0, 0.0) for time in range(5, 10))]
-    assert after(*history, mark(9.5), (12, 0.0, 0.0))[1].ages[0, 0] == 2.5
-
-
-def test_a_history_sent_again_is_late_however_long_it_is():
-    history = [(time, 0.0, 0.0) for time in range(0, 30_000, 50)]
-    assert after(*history, *history[:9])[0][-9:] == [LATE] * 9
 
 
 def test_dense_readings_are_averaged_into_steps_of_the_right_length():
@@ -134,3 +98,58 @@ def test_a_machine_met_in_mid_life_is_partial_until_it_is_renewed():
     assert after((50, 0.0, 0.0), origin=0.0)[1].partial[0]
     assert not after((1, 0.0, 0.0), origin=0.0)[1].partial[0]
     assert not after((50, 0.0, 0.0), mark(51), (60, 0.0, 0.0))[1].partial[0]
+
+
+def test_the_open_step_and_the_one_before_take_readings_and_marks_in_any_order():
+    start = [(time, 0.0, 0.0) for time in range(8)]
+    tail = [(8, 3.0, NAN), (8.1, NAN, 1.0), mark(8.5), (9, 0.5, NAN), (9.1, NAN, 0.0)]
+    verdicts, outlook = after(*start, *tail[::-1])
+    assert verdicts == [OK] * 13
+    assert not outlook.partial[0]
+    assert_same(outlook, after(*start, *tail)[1])
+
+
+@pytest.mark.parametrize(("lateness", "verdict"), [(0.0, LATE), (4.0, LATE), (5.0, OK)])
+def test_lateness_widens_the_wait(lateness, verdict):
+    history = [(time, 0.0, NAN) for time in range(21)]
+    assert after(*history, (15, NAN, 1.0), lateness=lateness)[0][-1] == verdict
+
+
+def test_a_step_with_more_readings_than_can_be_held_still_has_their_mean():
+    count, tracker = 3 * holding.MOST_CELLS // 2, Tracker(two_modes())
+    values = np.random.default_rng(0).normal(1.5, 1, (count, 2))
+    history, states = (
+        events(*zip(np.arange(count) / count * 1.4, *values.T, strict=True)),
+        tracker.blocks.blank(1),
+    )
+    assert not tracker.receive(states, history, 0.0).judged.verdict.any()
+    assert len(states.held[0]) == holding.MOST_CELLS * holding.CELL.itemsize
+    *_, (_, tracked) = tracker.follow(history)
+    np.testing.assert_array_equal(tracker.outlook(states).belief[0], tracked.outlook.belief[-1])
+
+
+@pytest.mark.parametrize(
+    ("history", "late"),
+    [
+        ([(time, 3.0, 0.5, 2 * (time == 20)) for time in range(40)], 10),
+        ([(t, 3.0, 0.5) for t in range(20, 40)], 10),
+    ],
+    ids=["before a renewal", "before the first reading"],
+)
+def test_a_late_mark_from_an_earlier_life_only_gives_its_date(printers, history, late):
+    def outlook(*more):
+        rows = events(*history, *more, *((time, 3.0, 0.5) for time in range(40, 45)))
+        rows = rows._replace(time=rows.time * 900, values=np.tile(rows.values, 4)[:, :columns].copy())
+        states = tracker.blocks.blank(1)
+        tracker.receive(states, rows, 0.0)
+        return tracker.outlook(states)
+
+    kinds = tuple(kind.model_copy(update={"renews": True}) for kind in printers.model.kinds)
+    tracker, columns = (
+        Tracker(printers.model.model_copy(update={"kinds": kinds})),
+        len(printers.model.layout.columns),
+    )
+    marked, plain = outlook(mark(late)), outlook()
+    assert marked.last_maintenance[0, 0] == late * 900
+    assert plain.steps[0] > 20
+    assert_same(marked._replace(last_maintenance=0), plain._replace(last_maintenance=0))

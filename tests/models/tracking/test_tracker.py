@@ -10,9 +10,8 @@ from scipy.stats import norm
 from modewatch.models.forecast.forecaster import Forecaster
 from modewatch.models.schema.events import Events
 from modewatch.models.tracking import means
-from modewatch.models.tracking.outlook import Outlook
 from modewatch.models.tracking.tracker import Tracker
-from tests.building import EXITS, MEANS, MIDLIFE, NAN, RESET, TRANSITION, events, mark, two_modes
+from tests.building import EXITS, MEANS, MIDLIFE, NAN, RESET, TRANSITION, events, followed, mark, two_modes
 
 
 def enumerated(readings, maintained_after):
@@ -33,39 +32,41 @@ def test_the_belief_through_maintenance_and_a_gap_equals_enumeration():
     readings = np.random.default_rng(0).normal(1.5, 1, (9, 2))
     readings[[5, 6, 7]] = readings[1, 0] = NAN
     rows = [(time, *values, time == 2) for time, values in enumerate(readings) if time not in (5, 6, 7)]
-    outlook = Tracker(two_modes()).advance(events(*rows), outlook=True).outlook
+    outlook = followed(two_modes(), events(*rows))
     for time, belief in zip(outlook.time.astype(int), outlook.belief, strict=True):
         np.testing.assert_allclose(belief, enumerated(readings[: time + 1], 2), rtol=1e-6)
 
 
 def test_a_gap_is_one_step_for_a_machine_that_is_switched_off():
     def belief(time):
-        tracked = Tracker(two_modes(gaps_advance=False)).advance(
-            events((0, 0, 0), (time, 1.5, 0)), outlook=True
-        )
-        return tracked.outlook.belief
+        return followed(two_modes(gaps_advance=False), events((0, 0, 0), (time, 1.5, 0))).belief
 
     np.testing.assert_array_equal(belief(1), belief(70))
 
 
 def test_merged_readings_count_once_in_the_likelihood():
-    whole = Tracker(two_modes()).advance(events((1, 0.3, 0.2), (2, 2.0, 1.0)))
-    split = Tracker(two_modes()).advance(events((1, 0.3, NAN), (1, NAN, 0.2), (2, NAN, 1.0), (2, 2.0, NAN)))
+    tracker = Tracker(two_modes())
+    ((_, whole),) = tracker.follow(events((1, 0.3, 0.2), (2, 2.0, 1.0)))
+    ((_, split),) = tracker.follow(events((1, 0.3, NAN), (1.1, NAN, 0.2), (2, NAN, 1.0), (2.1, 2.0, NAN)))
     assert split.log_likelihood.sum() == pytest.approx(whole.log_likelihood.sum(), rel=1e-12)
     first = np.log(MIDLIFE @ norm.pdf([0.3, 0.2], MEANS).prod(axis=1))
     assert whole.log_likelihood[0] == pytest.approx(first, rel=1e-10)
 
 
 def test_a_change_is_announced_once_it_lasts_and_names_its_sensor():
-    levels = [0] * 5 + [5] * 2 + [-2] * 5 + [5] * 6
-    tracked = Tracker(two_modes()).advance(events(*((time, a, 0.0) for time, a in enumerate(levels))))
-    assert [tuple(change) for change in tracked.changes] == [(14, 0, 1, ("a",))]
+    tracker = Tracker(two_modes())
+    states, levels = tracker.blocks.blank(1), [0] * 5 + [5] * 2 + [-2] * 5 + [5] * 6
+    found = {
+        time: tracker.receive(states, events((time, a, 0.0)), 0.0).changes for time, a in enumerate(levels)
+    }
+    # The third step in the new mode is settled when the second step after it begins.
+    assert {time: changes for time, changes in found.items() if changes} == {16: [(0, 14, 0, 1, ("a",))]}
 
 
 def test_surprise_rises_when_the_readings_stop_fitting():
     def surprise(b):
         rows = ((time, 0.0, b) for time in range(100))
-        return Tracker(two_modes()).advance(events(*rows), outlook=True).outlook.surprise[-1]
+        return followed(two_modes(), events(*rows)).surprise[-1]
 
     assert surprise(0.5) == 0
     assert surprise(-6.0) > 0.9
@@ -75,7 +76,7 @@ def test_surprise_rises_when_the_readings_stop_fitting():
 def test_a_wild_reading_leaves_a_finite_belief_and_forecast(printers, wild):
     history = printers.log.events.take(np.arange(40))
     history.values[20, :] = wild * np.nanstd(printers.log.events.values, axis=0)
-    outlook = Tracker(printers.model).advance(history, outlook=True).outlook
+    outlook = followed(printers.model, history)
     np.testing.assert_allclose(outlook.belief.sum(axis=1), 1)
     assert np.isfinite(Forecaster(printers.model).forecast(outlook)[:4]).all()
 
@@ -85,8 +86,9 @@ def test_a_million_steps_leave_a_belief_that_sums_to_one():
     values = np.random.default_rng(0).normal(1, 2, (count, 2))
     history = Events(np.zeros(count, np.int64), np.arange(float(count)), values, np.zeros(count, np.int64))
     tracker = Tracker(two_modes())
-    assert np.isfinite(tracker.advance(history, changes=False).log_likelihood).all()
-    assert tracker.outlook(np.array([0])).belief.sum() == pytest.approx(1)
+    states = tracker.blocks.blank(1)
+    tracker.receive(states, history, 0.0)
+    assert tracker.outlook(states).belief.sum() == pytest.approx(1)
 
 
 def test_running_means_equal_those_of_pandas_and_restart_with_a_new_life():
@@ -101,7 +103,7 @@ def test_running_means_equal_those_of_pandas_and_restart_with_a_new_life():
     )
     model = two_modes().model_copy(update={"forecasts": None})
     history = events((-2, 5.0, 5.0), mark(-1), *((time, *row) for time, row in enumerate(values)))
-    found = Tracker(model, signals=signals).advance(history, outlook=True).outlook.means[1:, :, 0]
+    found = followed(model, history, signals=signals).means[1:, :, 0]
     series = pd.Series((values[:, 1] - 1) / 2)
     np.testing.assert_allclose(found[:, means.LATEST], series)
     np.testing.assert_allclose(found[:, means.LIFE], series.expanding().mean())
@@ -118,23 +120,23 @@ def test_batching_and_restarts_never_change_an_estimate(printers, seed):
     rows = np.argsort(log.time + random.exponential(300, len(log.time)), kind="stable")[:900]
     stream = log.take(np.repeat(rows, 1 + (random.random(len(rows)) < 0.1)))
     stream.values[random.random(stream.values.shape) < 0.1] = NAN
-    whole = Tracker(model).advance(stream, outlook=True)
-
-    parts, changes, stored = [], [], Tracker(model).states
+    tracker = Tracker(model)
+    whole, pieces, changes = tracker.blocks.blank(6), tracker.blocks.blank(6), []
+    expected = tracker.receive(whole, stream, 0.0).changes
     cuts = [0, *sorted(random.integers(0, len(stream.time), 12)), len(stream.time)]
     for start, stop in itertools.pairwise(cuts):
-        tracker = Tracker(model)
-        tracker.states = stored.copy()
-        tracked = tracker.advance(stream.take(slice(start, stop)), outlook=True)
-        tracker.outlook(np.arange(len(tracker.states)))
-        parts.append(tracked.outlook)
-        changes += [change._replace(event=change.event + start) for change in tracked.changes]
-        stored = tracker.states
-    assert changes == whole.changes
-    for mine, theirs in zip(Outlook.join(parts), whole.outlook, strict=True):
-        np.testing.assert_array_equal(mine, theirs)
-    forecaster = Forecaster(model)
-    np.testing.assert_array_equal(
-        np.concatenate([forecaster.forecast(part).mean for part in parts]),
-        forecaster.forecast(whole.outlook).mean,
+        changes += Tracker(model).receive(pieces, stream.take(slice(start, stop)), 0.0).changes
+        tracker.outlook(pieces)
+    assert sorted(changes) == expected
+    assert (pieces.rows.tobytes(), pieces.held.tolist()) == (whole.rows.tobytes(), whole.held.tolist())
+
+
+def test_a_forecast_has_the_same_bits_in_any_batch(printers):
+    forecaster, outlook = (
+        Forecaster(printers.model),
+        followed(printers.model, printers.log.events.take(slice(300))),
     )
+    parts = [
+        forecaster.forecast(outlook.take(slice(*cut))).mean for cut in itertools.pairwise([0, 1, 8, 99, 300])
+    ]
+    np.testing.assert_array_equal(np.concatenate(parts), forecaster.forecast(outlook).mean)

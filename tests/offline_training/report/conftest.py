@@ -8,7 +8,7 @@ from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.sensors import Sensor
 from modewatch.models.summary import ModeProfile, SensorProfile, Summary
 from modewatch.models.tracking.clock import Clock
-from modewatch.models.tracking.watching import Surprise
+from modewatch.models.tracking.surprise import Surprise
 from tests.browser import browser, open_page  # noqa: F401
 
 

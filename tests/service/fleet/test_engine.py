@@ -8,77 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modewatch.cli.service_options import read_history
-from modewatch.models.errors import InputError
-from modewatch.models.model_file import load_model
-from modewatch.service.fleet.engine import Engine
-from modewatch.service.fleet.estimator import Estimator
-from modewatch.service.fleet.rebuilding import Rebuild
-from modewatch.service.fleet.records import REMEMBERED_CHANGES, Signature
-from modewatch.service.messages.envelopes import Messages
-from modewatch.service.messages.history import EventWriter
-from modewatch.service.messages.outputs import OutputWriter
-from modewatch.service.messages.routing import Router
-from modewatch.service.monitor import Monitor
+from modewatch.service.fleet.heads import REMEMBERED_CHANGES
 from modewatch.service.status import Outcome
-from modewatch.service.streaming.backlog import Backlog
-
-START, STEP = 1_736_121_600, 900
-
-
-class Bench:
-    """An engine whose every batch is committed at once."""
-
-    def __init__(self, model, room=1000, **layout):
-        estimator = Estimator(model.model_copy(update={"layout": model.layout.changed(**layout)}))
-        self.engine, self.room = Engine(estimator, Router(estimator.model.layout)), room
-        self.shard, self.monitor = self.engine.new_shard(), Monitor(estimator, 0)
-        self.monitor.show(estimator, {0: self.shard}, 1)
-        self.estimates, self.changes = {}, []
-
-    def process(self, *messages):
-        """A text is a tombstone."""
-        keys = [message.encode() if isinstance(message, str) else None for message in messages]
-        values = [
-            None if isinstance(m, str) else json.dumps(m).encode() if isinstance(m, dict) else m
-            for m in messages
-        ]
-        batch = Messages(0, range(len(keys)), keys, values)
-        return self.engine.process(self.shard, batch, self.room - len(self.shard), now=5.0)
-
-    def send(self, *messages):
-        """The reasons for what was rejected."""
-        result, writer = self.process(*messages), OutputWriter(self.engine.estimator)
-        self.monitor.commit([(self.shard, result)], 0.0)
-        self.estimates |= {e["machine"]: e for e in map(json.loads, writer.estimates(result.estimates))}
-        self.changes += writer.changes(result.announcements)
-        return [result.rejections[at].reason for at in sorted(result.rejections)]
-
-    def shown(self, field):
-        fleet = self.monitor.fleet()
-        return dict(zip(fleet.machines, getattr(fleet, field).tolist(), strict=True))
-
-    def last(self, kind):
-        index = self.engine.model.layout.kinds.index(kind)
-        return {
-            machine: (times[index] - START) / STEP
-            for machine, times in self.shown("last_maintenance").items()
-        }
-
-
-def at(step, machine="a", **fields):
-    return {"machine": machine, "time": START + step * STEP, **(fields or {"cyan": 1.0})}
-
-
-@pytest.fixture(scope="module")
-def model(plant):
-    return load_model(plant.model)
-
-
-@pytest.fixture(scope="module")
-def stream(plant, model):
-    history = read_history([plant.log], model.layout, []).in_order_of_time()
-    return EventWriter(model.layout, history.machines).write(history.events)
+from tests.service.bench import START, STEP, Bench, at
 
 
 def test_results_do_not_depend_on_batching_or_on_duplicates(model, stream):
@@ -88,46 +20,24 @@ def test_results_do_not_depend_on_batching_or_on_duplicates(model, stream):
     cuts = [0, *sorted(draw.sample(range(1, len(doubled)), 40))]
     for start, end in zip(cuts, [*cuts[1:], None], strict=True):
         assert pieces.send(*doubled[start:end]) == []
-    assert pieces.changes == whole.changes
-    np.testing.assert_allclose(pieces.shard.rows.states, whole.shard.rows.states, rtol=1e-12)
+    assert sorted(pieces.changes, key=str) == sorted(whole.changes, key=str)
+    np.testing.assert_allclose(pieces.shard.rows.tracked, whole.shard.rows.tracked, rtol=1e-12)
     assert pieces.monitor.health().counters.repeated == len(doubled) - len(stream)
 
 
 def test_nothing_shows_until_it_is_committed(model):
     bench = Bench(model)
     bench.send(at(0))
-    before = bench.shard.rows.states.copy()
+    before = bench.shard.rows.tracked.copy()
     bench.process(at(1), at(1, "b"), "a")
     assert bench.shown("time") == {"a": START}
-    np.testing.assert_array_equal(bench.shard.rows.states, before)
+    np.testing.assert_array_equal(bench.shard.rows.tracked, before)
 
 
 def test_a_batch_of_nothing_but_rejects_changes_nothing(model):
     bench = Bench(model)
     assert bench.send(b"", b"{}") == ["malformed", "bad_machine"]
     assert bench.estimates == bench.shown("time") == {}
-
-
-def test_a_rebuild_keeps_marks_that_have_expired_and_takes_on_no_strangers(model):
-    bench = Bench(model)
-    bench.send(at(0, maintenance="clean"), at(1), at(30), at(31))
-    values = [json.dumps(event).encode() for event in (at(29, "stranger"), at(30), at(31))]
-    rebuild = Rebuild(bench.engine, bench.shard, room=0)
-    rebuild.take_messages(Messages(0, range(3), [None] * 3, values))
-    (rows,) = rebuild.finish(rebuild.machines)
-    bench.shard.put(rows)
-    assert (bench.last("clean"), bench.shown("partial")) == ({"a": 0}, {"a": True})
-
-
-def test_transactions_grow_and_shrink_with_their_machines_when_keys_tell_nothing(model):
-    engine = Bench(model).engine
-    engine.most_machines = 8
-    backlog, sizes = Backlog(engine), []
-    backlog.add([Messages(0, range(1000), [None] * 1000, [b""] * 1000)])
-    for few_machines in [True] * 6 + [False] * 10:
-        sizes.append(len(backlog.take({0: 1000})[0][0].offsets))
-        backlog.learn(sizes[-1], 1 if few_machines else sizes[-1])
-    assert (sizes[0], max(sizes), sizes[-1]) == (8, 64, 16)
 
 
 def test_the_long_form_gives_what_the_wide_form_gives(model):
@@ -141,7 +51,7 @@ def test_the_long_form_gives_what_the_wide_form_gives(model):
 
 def test_a_late_reading_is_rejected_but_a_late_mark_counts(model):
     bench = Bench(model)
-    assert bench.send(at(0), at(9), at(5), at(9, cyan=2.0), at(4, maintenance="clean")) == [
+    assert bench.send(at(0), at(7), at(8), at(9), at(5), at(9, cyan=2.0), at(4, maintenance="clean")) == [
         "late",
         "conflicting",
     ]
@@ -168,7 +78,7 @@ def test_a_machine_with_no_reading_has_no_estimate(model):
     bench = Bench(model)
     bench.send(at(0, maintenance="clean"), {"machine": "b", "off": True})
     assert [(e["mode"], e["remaining_p50"]) for e in bench.estimates.values()] == [(None, None)] * 2
-    assert bench.monitor.machine("a").forecasts == ()
+    assert bench.monitor.machine("a").forecasts == []
 
 
 def test_machines_past_the_limit_are_refused_until_one_is_retired(model):
@@ -245,43 +155,12 @@ def test_outcomes_agree_with_the_estimates_that_were_published(model, stream):
 def test_a_machines_history_is_its_latest_changes(model, stream):
     bench = Bench(model)
     bench.send(*stream)
-    changes = [change for change in map(json.loads, bench.changes) if change["machine"] == "printer-01"]
+    changes = [change for change in bench.changes if change["machine"] == "printer-01"]
     machine = bench.monitor.machine("printer-01")
     assert len(changes) > REMEMBERED_CHANGES
     expected = [(change["from_mode"], change["to_mode"]) for change in changes[-REMEMBERED_CHANGES:]]
     assert [past[1:] for past in machine.history] == expected
     assert list(machine.drivers) == changes[-1]["drivers"]
-
-
-def test_state_records_round_trip_and_another_model_reads_their_heads(plant, model, stream):
-    bench = Bench(model)
-    bench.send(*stream)
-    rows = bench.shard.rows
-    written = bench.engine.records.write(rows.heads, rows.states)
-    signature = Signature.read(written[0])
-    heads, states = bench.engine.records.read(signature, written)
-    assert (heads.tobytes(), states.tobytes()) == (rows.heads.tobytes(), rows.states.tobytes())
-
-    other = load_model(plant.other_model)
-    reordered = Bench(other.model_copy(update={"kinds": other.kinds[::-1]}))
-    heads, states = reordered.engine.records.read(signature, written)
-    assert states is None
-    np.testing.assert_array_equal(heads["last_maintenance"], rows.heads["last_maintenance"][:, ::-1])
-    assert Signature.read(written[0][:-1]) is Signature.read(b"") is None
-    with pytest.raises(InputError, match="Upgrade modewatch"):
-        Signature.read(written[0][:2] + b"\x09" + written[0][3:])
-
-
-def test_a_full_batch_commits_only_the_offsets_that_it_holds(model):
-    engine = Bench(model).engine
-    engine.most_machines = 8
-    backlog, keys = Backlog(engine), [b"%d" % number for number in range(12)]
-    backlog.add([Messages(0, range(12), keys, keys), Messages(1, [40], [b"x"], [None])])
-    positions = {0: 13, 1: 41, 2: 7}
-    (first,), offsets = backlog.take(positions)
-    assert (first.offsets, offsets) == (list(range(8)), {0: 8, 1: 40, 2: 7})
-    batch, offsets = backlog.take(positions)
-    assert ([messages.offsets for messages in batch], offsets) == ([[8, 9, 10, 11], [40]], positions)
 
 
 @settings(max_examples=40)

@@ -10,7 +10,7 @@ from numba.core.dispatcher import Dispatcher
 from modewatch.cli.service_options import read_history
 from modewatch.models.model_file import load_model
 from modewatch.service.fleet.engine import Engine
-from modewatch.service.fleet.estimator import Estimator
+from modewatch.service.fleet.served_model import ServedModel
 from modewatch.service.messages.envelopes import Messages
 from modewatch.service.messages.history import EventWriter
 from modewatch.service.messages.routing import Router
@@ -22,7 +22,7 @@ def compiled():
 model = load_model(Path(sys.argv[1]))
 history = read_history([Path(sys.argv[2])], model.layout, [])
 values = EventWriter(model.layout, history.machines).write(history.events)
-engine = Engine(Estimator(model), Router(model.layout), every_event=True)
+engine = Engine(ServedModel(model), Router(model.layout), every_event=True)
 before, shard = compiled(), engine.new_shard()
 for batch in (values[:1], values[1:], [b""]):
     engine.process(shard, Messages(0, range(len(batch)), [None] * len(batch), batch), 100, 0.0).apply(shard)

@@ -13,6 +13,7 @@ from modewatch.models.errors import InputError
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.schema.times import parse_time
+from modewatch.service.client.partitioners import HASHES
 from modewatch.service.messages.decoding import MAX_DEPTH, Decoder
 from modewatch.service.messages.envelopes import Messages
 from modewatch.service.messages.history import EventWriter
@@ -122,7 +123,7 @@ def test_a_machine_is_named_by_a_number_or_by_the_key_alone():
 
 @pytest.mark.parametrize(("partitioner", "hashed"), [("murmur2", 479470107), ("crc32", 891568578)])
 def test_with_several_partitions_only_the_machines_own_key_and_partition_will_do(partitioner, hashed):
-    router, event = Router(LAYOUT, 17, partitioner), SOUND | {"machine": "abc"}
+    router, event = Router(LAYOUT, 17, HASHES[partitioner]), SOUND | {"machine": "abc"}
     home = hashed % 17
 
     def reasons(key, partition):

@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from modewatch.models.model_file import Horizons, Mode, load_model, save_model
 from modewatch.service.fleet.engine import Engine
-from modewatch.service.fleet.estimator import Estimator
+from modewatch.service.fleet.served_model import ServedModel
 from modewatch.service.messages.envelopes import Messages
 from modewatch.service.messages.routing import Router
 from modewatch.service.monitor import Monitor
@@ -107,17 +107,17 @@ class Service(Client):
     """The service's own engine, monitor and HTTP server in this process, with events given by hand."""
 
     def __init__(self, variant, max_metric_machines=10_000):
-        self.estimator = Estimator(load_model(model_file(variant)))
-        self.engine = Engine(self.estimator, Router(self.estimator.model.layout))
+        self.served = ServedModel(load_model(model_file(variant)))
+        self.engine = Engine(self.served, Router(self.served.model.layout))
         self.shard = self.engine.new_shard()
-        self.monitor = Monitor(self.estimator, max_metric_machines)
+        self.monitor = Monitor(self.served, max_metric_machines)
         self.hold(of=1)
         self.monitor.report("following events", ready=True)
         self.server = start_http(self.monitor, "127.0.0.1", 0)
         super().__init__(self.server.url)
 
     def hold(self, of):
-        self.monitor.show(self.estimator, {0: self.shard}, of)
+        self.monitor.show(self.served, {0: self.shard}, of)
 
     def send(self, events):
         values = [json.dumps(event).encode() for event in events]

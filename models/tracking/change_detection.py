@@ -1,0 +1,109 @@
+"""Confirming mode changes. Only a closed step counts, since half of its readings may point another way."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from modewatch.models.compiled import exact, inlined
+from modewatch.models.hmm.emissions import Emissions
+from modewatch.models.records import Flags, Floats, Ints, Record
+from modewatch.models.tracking.state import StateBlocks
+from modewatch.models.tracking.steps import Steps
+
+MOST_DRIVERS = 3
+_DRIVER_SHARE = 0.2
+"""A sensor is named when its evidence for the new mode is at least this share of the strongest sensor's."""
+
+
+class Confirmation(Record):
+    """A change is announced once the new mode has been this probable for this many steps in a row."""
+
+    probability: float = Field(default=0.8, gt=0.5, lt=1)
+    steps: PositiveInt = 3
+
+
+class Change(NamedTuple):
+    """A confirmed change of mode."""
+
+    machine: int
+    time: float
+    """Of the last reading in the step that confirmed it."""
+    before: int
+    after: int
+    drivers: tuple[str, ...]
+    """The sensors that speak most for the new mode against the old, strongest first."""
+
+
+class _Confirming(NamedTuple):
+    """The kernel's constants, and where its blocks start."""
+
+    probability: float
+    steps: int
+    confirmed: int
+    candidate: int
+    streak: int
+
+
+@inlined
+def _count_step(plan: _Confirming, state: Floats, mode: int) -> int:
+    """Count a step in this mode, or in none if -1. Returns the mode that was left if it confirms a change."""
+    left = state[plan.confirmed]
+    state[plan.streak] = state[plan.streak] + 1 if mode == state[plan.candidate] else 1
+    state[plan.candidate] = mode
+    if mode < 0 or mode == left or (state[plan.streak] < plan.steps and left >= 0):
+        return -1
+    state[plan.confirmed] = mode
+    return int(left) if left >= 0 else -1
+
+
+@exact
+def _confirm(
+    plan: _Confirming, states: Floats, machine: Ints, closes: Flags, beliefs: Floats
+) -> tuple[Ints, Ints]:
+    confirmed, left = np.empty(len(machine), np.int64), np.full(len(machine), -1)
+    for row in range(len(machine)):
+        state, probable = states[machine[row]], -1
+        for mode in range(beliefs.shape[1]):
+            if beliefs[row, mode] >= plan.probability:
+                probable = mode
+        if closes[row]:
+            left[row] = _count_step(plan, state, probable)
+        # A machine's first mode is no change, and its alerts need not wait for a step to close.
+        confirmed[row] = state[plan.confirmed] if state[plan.confirmed] >= 0 else probable
+    return confirmed, left
+
+
+class ChangeDetector:
+    def __init__(
+        self, blocks: StateBlocks, confirmation: Confirmation, emissions: Emissions, sensors: Sequence[str]
+    ) -> None:
+        starts = blocks.declare("changes", confirmed=1, candidate=1, streak=1)
+        self._plan = _Confirming(confirmation.probability, confirmation.steps, **starts)
+        self._emissions, self._sensors = emissions, sensors
+
+    def advance(
+        self, states: Floats, steps: Steps, closes: Flags, beliefs: Floats, encoded: Floats
+    ) -> tuple[Ints, list[Change]]:
+        """Each row's confirmed mode, or -1 until there is one, and the changes."""
+        confirmed, left = _confirm(self._plan, states, steps.machine, closes, beliefs)
+        rows = np.flatnonzero(left >= 0)
+        if not len(rows):
+            return confirmed, []
+        columns = (steps.machine[rows], steps.last_reading[rows], left[rows], confirmed[rows])
+        drivers = self._drivers(encoded[rows], left[rows], confirmed[rows])
+        return confirmed, list(map(Change, *(column.tolist() for column in columns), drivers))
+
+    def _drivers(self, encoded: Floats, before: Ints, after: Ints) -> list[tuple[str, ...]]:
+        count, each = len(self._sensors), np.arange(len(encoded))
+        alone = np.where(np.eye(count, dtype=np.bool_), encoded[:, None, :], np.nan)
+        likelihoods = self._emissions.log_likelihoods(alone.reshape(-1, count)).reshape(len(each), count, -1)
+        support = likelihoods[each, :, after] - likelihoods[each, :, before]
+        ranked = np.argsort(-support, axis=1, kind="stable")[:, :MOST_DRIVERS]
+        strength = np.take_along_axis(support, ranked, axis=1)
+        named = np.maximum(1, (strength > _DRIVER_SHARE * np.abs(strength[:, :1])).sum(axis=1))
+        return [
+            tuple(self._sensors[sensor] for sensor in sensors[:shown])
+            for sensors, shown in zip(ranked.tolist(), named.tolist(), strict=True)
+        ]

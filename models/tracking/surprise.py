@@ -1,0 +1,74 @@
+"""How well the model explains the readings: their likelihood, and the share of steps that surprise it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from modewatch.models.compiled import exact, inlined
+from modewatch.models.records import Array, Floats, Record
+from modewatch.models.tracking.state import StateBlocks
+from modewatch.models.tracking.steps import Steps
+
+SURPRISE_STEPS = 50
+
+
+class Surprise(Record):
+    """A step surprises when -log P(its readings) exceeds the allowance plus the costs of its sensors."""
+
+    costs: Array
+    allowance: float
+
+
+class _Counting(NamedTuple):
+    """The kernel's constants, and where its blocks start."""
+
+    costs: Floats
+    allowance: float
+    share: int
+    """Among the steps before the open one."""
+    surprised: int
+    """1 if the open step surprises."""
+    likelihood: int
+    """The open step's, as a logarithm."""
+
+
+@inlined
+def _share(plan: _Counting, state: Floats) -> float:
+    return float(state[plan.share] + (state[plan.surprised] - state[plan.share]) * 2 / (SURPRISE_STEPS + 1))
+
+
+@inlined
+def _surprises(plan: _Counting, encoded: Floats, evidence: float) -> bool:
+    expected, present = plan.allowance, False
+    for sensor in range(len(plan.costs)):
+        if not np.isnan(encoded[sensor]):
+            expected += plan.costs[sensor]
+            present = True
+    return present and -evidence > expected
+
+
+@exact
+def _count(
+    plan: _Counting, states: Floats, steps: Steps, encoded: Floats, evidence: Floats, jacobian: Floats
+) -> tuple[Floats, Floats]:
+    shares, gains = np.empty(len(evidence)), np.empty(len(evidence))
+    for row in range(len(evidence)):
+        state, likelihood = states[steps.machine[row]], evidence[row] + jacobian[row]
+        if steps.elapsed[row]:
+            state[plan.share], state[plan.likelihood] = 0.0 if steps.first[row] else _share(plan, state), 0.0
+        state[plan.surprised] = _surprises(plan, encoded[row], evidence[row])
+        shares[row], gains[row] = _share(plan, state), likelihood - state[plan.likelihood]
+        state[plan.likelihood] = likelihood
+    return shares, gains
+
+
+class SurpriseCounter:
+    def __init__(self, blocks: StateBlocks, surprise: Surprise) -> None:
+        starts = blocks.declare("surprise", share=1, surprised=1, likelihood=1)
+        self._plan = _Counting(surprise.costs, surprise.allowance, **starts)
+
+    def advance(
+        self, states: Floats, steps: Steps, encoded: Floats, evidence: Floats, jacobian: Floats
+    ) -> tuple[Floats, Floats]:
+        """The share of recent steps that surprised, and what each row added to the log-likelihood."""
+        return _count(self._plan, states, steps, encoded, evidence, jacobian)

@@ -1,0 +1,87 @@
+"""New models and warm starts, with and without the events behind them."""
+
+import numpy as np
+import pytest
+
+from modewatch.service.messages.history import History
+from tests.service.bench import Bench, at
+
+DAY = 6 * 96
+"""Of messages from the six printers."""
+
+
+@pytest.fixture(scope="module")
+def served(model, stream):
+    bench = Bench(model)
+    bench.send(*stream)
+    return bench
+
+
+@pytest.fixture
+def upgraded(model, served):
+    """Under a new model, before any rebuild."""
+    bench = Bench(model.model_copy(update={"clock": model.clock.model_copy(update={"longest_gap": 1e8})}))
+    assert bench.restore(served.stored()) == served.shard.machines
+    return bench
+
+
+def until(history, count):
+    return History(history.machines, history.events.take(slice(count)))
+
+
+def test_an_old_log_does_not_take_machines_back_when_the_events_have_expired(served, upgraded, history):
+    upgraded.rebuild(upgraded.shard.machines, until(history, 2 * DAY))
+    assert upgraded.shown("time") == served.shown("time")
+    assert {(e["partial"], e["mode"], e["remaining_p50"]) for e in upgraded.estimates.values()} == {
+        (True, None, None)
+    }
+
+
+def test_a_life_that_lost_readings_between_the_log_and_the_events_is_partial(upgraded, history, stream):
+    cut, resumed = len(stream) - 90, len(stream) - 30
+    upgraded.rebuild(upgraded.shard.machines, until(history, cut), stream[resumed:], offset=resumed)
+    since = history.events.take(slice(resumed, None))
+    renewed = {history.machines[machine] for machine in since.machine[since.marks != 0]}
+    assert all(upgraded.shown("partial")[machine] for machine in set(history.machines) - renewed)
+
+
+def test_a_log_and_events_that_join_up_give_the_whole_history(served, upgraded, history, stream):
+    rebuild = upgraded.rebuild(
+        upgraded.shard.machines, until(history, 3 * DAY), stream[3 * DAY :], offset=3 * DAY
+    )
+    assert not any(map(rebuild.loses_readings, history.machines))
+    assert upgraded.estimates == served.estimates
+
+
+def test_an_old_day_sent_again_after_a_rebuild_from_nothing_is_late(served, upgraded, stream):
+    upgraded.rebuild(upgraded.shard.machines)
+    assert upgraded.send(*stream[DAY : 2 * DAY]) == ["late"] * DAY
+    assert (upgraded.changes, upgraded.shown("time")) == ([], served.shown("time"))
+    assert upgraded.send(at(96 * 11, "printer-01")) == []
+    assert upgraded.estimates["printer-01"]["remaining_p50"] > 0
+
+
+def test_a_warm_start_announces_nothing_from_its_log_and_all_that_follows(model, served, history, stream):
+    last = served.changes[len(served.changes) // 4]["time"]
+    cut = max(at for at, message in enumerate(stream) if last.encode() in message) + 1
+    bench = Bench(model)
+    bench.rebuild([], until(history, cut))
+    bench.send(*stream[cut:])
+    assert sorted(bench.changes, key=str) == sorted((c for c in served.changes if c["time"] > last), key=str)
+
+
+def test_a_rebuild_keeps_marks_that_have_expired_and_takes_on_no_strangers(model):
+    bench = Bench(model)
+    bench.send(at(0, maintenance="clean"), at(1), at(30), at(31))
+    rebuild = bench.rebuild(["a"], messages=[at(29, "stranger"), at(30), at(31)], offset=2)
+    assert (rebuild.machines, bench.last("clean"), bench.shown("partial")) == (["a"], {"a": 0}, {"a": True})
+
+
+def test_a_late_mark_from_an_earlier_life_is_no_outcome(model):
+    bench = Bench(model)
+    bench.send(at(0), at(10, maintenance="clean"), *map(at, range(11, 20)))
+    warning = bench.shard.rows.heads["warning"]
+    warning[:] = 1.0
+    bench.send(at(5, maintenance="purge"))
+    assert not bench.monitor.health().counters.outcomes
+    np.testing.assert_array_equal(warning, 1.0)
