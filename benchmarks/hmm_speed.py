@@ -13,8 +13,8 @@ from modewatch.models.hmm.sampling import random_hmm, sample
 from modewatch.offline_training.modes import em
 from modewatch.offline_training.modes.batches import Batches
 from modewatch.offline_training.modes.drafts import Draft
+from modewatch.offline_training.modes.networks.units import Units
 from modewatch.offline_training.modes.sequences import Sequences, whole
-from modewatch.offline_training.modes.units import Units
 
 MODES, ITERATIONS, REPEATS = 6, 10, 3
 CASES = [
@@ -74,8 +74,8 @@ def compare(levels, full, sequences, length, pool):
     hmm = fully_connected(hmm, random) if full else hmm
     values, _, offsets = sample(hmm, sequences, length, random)
     observations = values.astype(int) if levels[0] else values
-    units, pieces = Units.of(levels, values), whole(Sequences(values, offsets, np.arange(sequences), levels))
-    alone, together = (Batches.of(values, pieces, units, each, hold=True) for each in (None, pool))
+    units, slices = Units.of(levels, values), whole(Sequences(values, offsets, np.arange(sequences), levels))
+    alone, together = (Batches.of(values, slices, units, each, hold=True) for each in (None, pool))
 
     def ours(data):
         draft = Draft.of(hmm, units, outliers=False)

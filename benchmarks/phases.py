@@ -6,7 +6,7 @@ import numpy as np
 
 from modewatch.models.chain import Chain
 from modewatch.models.hmm.inference import forward
-from modewatch.offline_training.forecasting.spells import Spells
+from modewatch.offline_training.histories.sequences import ModeSequences, SequenceBounds
 from modewatch.offline_training.pomm.phases import fit_phases
 from modewatch.offline_training.pomm.phit import normalised
 
@@ -24,18 +24,22 @@ def wearing_lives(count, mean, restlessness, seed):
 
 def run_to_failure(lives):
     ones = np.ones(len(lives), np.int64)
-    return Spells(np.concatenate(lives), np.cumsum([0, *map(len, lives)]), 0 * ones, ones > 0, ones)
+    return ModeSequences(
+        np.concatenate(lives), SequenceBounds(np.cumsum([0, *map(len, lives)]), 0 * ones, ones > 0, ones)
+    )
 
 
-def plain_chain(spells, modes, kinds=1):
+def plain_chain(sequences, modes, kinds=1):
     """The first-order chain, by counting."""
-    lasts = spells.offsets[1:] - 1
-    inner = np.delete(np.arange(len(spells.modes)), lasts)
+    lasts = sequences.bounds.offsets[1:] - 1
+    inner = np.delete(np.arange(len(sequences.modes)), lasts)
     moves, exits = np.full((modes, modes), 0.01), np.full((modes, kinds), 0.01)
-    np.add.at(moves, (spells.modes[inner], spells.modes[inner + 1]), 1)
-    np.add.at(exits, spells.modes[lasts], spells.closed_by[:, None] >> np.arange(kinds) & 1)
+    np.add.at(moves, (sequences.modes[inner], sequences.modes[inner + 1]), 1)
+    np.add.at(exits, sequences.modes[lasts], sequences.bounds.closed_by[:, None] >> np.arange(kinds) & 1)
     steps = moves.sum(axis=1) + exits.sum(axis=1)
-    start = normalised(np.bincount(spells.modes[spells.offsets[:-1]], minlength=modes)[None] + 0.01)[0]
+    start = normalised(
+        np.bincount(sequences.modes[sequences.bounds.offsets[:-1]], minlength=modes)[None] + 0.01
+    )[0]
     return Chain(
         modes=tuple(range(modes)),
         start=start,
@@ -67,9 +71,9 @@ def main():
     print("| lives | mean life (steps) | states | chain CRPS | phases CRPS | fit (CPU s) |")
     print("|---|---|---|---|---|---|")
     for number, (count, life, restlessness) in enumerate((CASES[0], *CASES)):
-        spells = run_to_failure(wearing_lives(count, life, restlessness, seed=0))
-        chain, began = plain_chain(spells, 4), time.process_time()
-        phases, fitted = fit_phases(chain, spells, seed=0), time.process_time()
+        sequences = run_to_failure(wearing_lives(count, life, restlessness, seed=0))
+        chain, began = plain_chain(sequences, 4), time.process_time()
+        phases, fitted = fit_phases(chain, sequences, seed=0), time.process_time()
         times = f"{fitted - began:.2f}"
         unseen = wearing_lives(60, life, restlessness, seed=1)
         # The first fit also loads the kernels.

@@ -99,7 +99,7 @@ class Model(Record):
         modes, columns = self.hmm.modes, len(self.layout.columns)
         require(len(self.modes) == modes, f"{modes} modes must be named")
         require(len({mode.name for mode in self.modes}) == modes, "each mode needs a name of its own")
-        names = () if self.layout.interval else self.layout.kinds
+        names = self.layout.rows.kinds
         require(tuple(kind.name for kind in self.kinds) == names, "the kinds must be those of the layout")
         require(all(column < columns for column in self.clock.counters), "a counter is not a column")
         require(all(sensor.channel < self._channels for sensor in self.sensors), "a sensor has no column")

@@ -13,10 +13,10 @@ from modewatch.models import model_file
 from modewatch.models.errors import InputError
 from modewatch.models.model_file import Model
 from modewatch.offline_training import prediction, training
-from modewatch.offline_training.assembly.account import account as describe
-from modewatch.offline_training.assembly.editing import edited as edit
 from modewatch.offline_training.evaluation import backtest
 from modewatch.offline_training.evaluation.results import Evaluation
+from modewatch.offline_training.finishing.description import describe_model as describe
+from modewatch.offline_training.finishing.editing import edited as edit
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.logs.options import LogOptions, Source
 from modewatch.offline_training.logs.reading import read_log, read_training_log

@@ -3,7 +3,7 @@
 import numpy as np
 
 from modewatch.offline_training.evaluation.accuracy import calibration, covers, interval_score
-from modewatch.offline_training.evaluation.censoring import Outcome
+from modewatch.offline_training.evaluation.censoring import HorizonOutcome
 from modewatch.offline_training.evaluation.resampling import Figure, Resampler, choose_clusters
 
 HEADER = ("Set", "Figure", "modewatch", "Age alone", "Difference", "Boosted trees", "Difference")
@@ -56,7 +56,7 @@ class Figures:
         return _line(name, *(self.resampler.auc(self.rows[rival], happened, known) for rival in rivals))
 
     def calibration(self):
-        outcome = Outcome(self.rows["happened"], self.rows["known"])
+        outcome = HorizonOutcome(self.rows["happened"], self.rows["known"])
         observed = self.resampler.mean(outcome.happened * 1.0, outcome.weight)
         ratios = (
             observed / self.resampler.mean(self.rows[side], outcome.weight) for side in ("risk", "age_risk")

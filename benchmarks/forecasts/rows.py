@@ -5,12 +5,12 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 
 from modewatch.models.forecast.forecaster import Forecaster
 from modewatch.models.tracking.outlook import Outlook
-from modewatch.models.tracking.steps import Stepper
+from modewatch.models.tracking.steps import gather_steps
 from modewatch.models.tracking.tracker import Tracker
-from modewatch.offline_training.evaluation.backtest import brier_integrals, number_lives
+from modewatch.offline_training.evaluation.backtest import brier_integrals
 from modewatch.offline_training.evaluation.censoring import Censoring
-from modewatch.offline_training.forecasting.passages import find_passages
 from modewatch.offline_training.forecasting.trend.signals import candidate_signals
+from modewatch.offline_training.histories.follow_up import follow_up_of
 
 
 def _narrowed(model, log):
@@ -30,8 +30,9 @@ def forecast_rows(model, log, horizon, kind=None):
     """Columns by name. Those of age alone start with `age_`."""
     rows, outlook = follow(model, log)
     target, tick = model.forecasts.kinds.get(kind, model.forecasts.headline), model.forecasts.tick
-    passages = find_passages(log.layout, log.events, rows, target.ends, target.censors)
-    useful = passages.observed | (log.layout.interval is None)
+    follow_up = follow_up_of(log)
+    passages = follow_up.passages(rows, target.ends, target.censors)
+    useful = follow_up.informative(passages)
     rows, outlook, passages = rows[useful], outlook.take(useful), passages.take(useful)
     censoring = Censoring.in_ticks(passages, tick)
     end = None if passages.observed.all() else min(horizon.brier / tick, censoring.longest)
@@ -39,7 +40,7 @@ def forecast_rows(model, log, horizon, kind=None):
     machine = log.events.machine[rows]
     columns = {
         "machine": machine,
-        "life": number_lives(log, target)[rows],
+        "life": follow_up.life_numbers(target.ends, target.censors)[rows],
         "last": np.append(machine[1:] != machine[:-1], True),
         "truth": passages.remaining,
         "weight": censoring.event_weights,
@@ -68,7 +69,7 @@ def boosted_trees(model, training, test, *, cap=np.inf, within=None):
     signals = model.forecasts.signals or _signals(model, training)
     (rows, seen), (_, unseen) = (follow(model, log, signals) for log in (training, test))
     target = model.forecasts.headline
-    passages = find_passages(training.layout, training.events, rows, target.ends, target.censors)
+    passages = follow_up_of(training).passages(rows, target.ends, target.censors)
     shared = {"learning_rate": 0.05, "max_features": 0.3, "early_stopping": False, "random_state": 0}
     if within is None:
         trees = HistGradientBoostingRegressor(max_iter=400, max_leaf_nodes=15, min_samples_leaf=50, **shared)
@@ -90,8 +91,7 @@ def _inputs(outlook):
 
 def _signals(model, log):
     """The running means that training tried, for a model that then did without them."""
-    stepper = Stepper(model.layout, model.clock)
-    steps = stepper.advance(np.full((len(log.machines), stepper.width), np.nan), _narrowed(model, log))[1]
+    steps = gather_steps(model.layout, model.clock, _narrowed(model, log))[0]
     life = len(steps.time) / len(log.machines)
     return candidate_signals(model.layout, model.sensors, steps.readings, follow(model, log)[1].belief, life)[
         -1

@@ -25,7 +25,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from modewatch.models.model_file import save_model
-    from modewatch.offline_training.assembly.account import account
+    from modewatch.offline_training.finishing.description import describe_model
     from modewatch.offline_training.logs.options import LogOptions
     from modewatch.offline_training.logs.reading import read_training_log
     from modewatch.offline_training.logs.writing import write_table
@@ -51,5 +51,5 @@ def run(options: argparse.Namespace) -> None:
         write_table(live, simulate_printers(printers=PRINTERS, days=DAYS, seed=1))
         model = train(read_training_log([past], LogOptions()), TrainingOptions(modes=MODES), progress)
         save_model(model, path)
-        print(f"{account(model)}\n\nThe model is {path}")
+        print(f"{describe_model(model)}\n\nThe model is {path}")
         serve(path, settings, read_history, listening)

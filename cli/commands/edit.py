@@ -30,8 +30,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from modewatch.models.model_file import load_model, save_model
-    from modewatch.offline_training.assembly.account import account
-    from modewatch.offline_training.assembly.editing import edited
+    from modewatch.offline_training.finishing.description import describe_model
+    from modewatch.offline_training.finishing.editing import edited
 
     model = load_model(options.model)
     if options.rename or options.severity or options.warning or options.critical:
@@ -43,4 +43,4 @@ def run(options: Namespace) -> None:
             critical=length_of_time("--critical", options.critical, model.layout.timestamps),
         )
         save_model(model, options.model)
-    print(account(model))
+    print(describe_model(model))

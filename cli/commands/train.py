@@ -56,7 +56,7 @@ def add_options(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from modewatch.models.files import check_output
     from modewatch.models.model_file import load_model, save_model
-    from modewatch.offline_training.assembly.account import account
+    from modewatch.offline_training.finishing.description import describe_model
     from modewatch.offline_training.logs.reading import read_training_log
     from modewatch.offline_training.training import TrainingOptions, train
 
@@ -80,4 +80,4 @@ def run(options: Namespace) -> None:
     )
     model = train(log, settings, progress)
     save_model(model, options.output)
-    print(f"{account(model)}\n\nWrote {options.output}")
+    print(f"{describe_model(model)}\n\nWrote {options.output}")

@@ -10,7 +10,7 @@ from modewatch.models.records import Array, Floats, Record, require
 
 
 class AgeLaw(Record):
-    """The law of a whole life, in ticks. Its phases are the ages in `ages`."""
+    """The law of a whole life, in ticks. Its passage table has rows for the ages in `ages`."""
 
     clock: tuple[NonNegativeInt, ...]
     """The kinds of maintenance that set the age to zero."""
@@ -54,6 +54,6 @@ def age_weights(ages: Floats, age: Floats, least: Floats) -> Floats:
         value = min(least[row] if unknown else age[row], ages[-1])
         below = min(np.searchsorted(ages, value, side="right"), len(ages) - 1) - 1
         share = (value - ages[below]) / (ages[below + 1] - ages[below])
-        phase = below + unknown * len(ages)
-        weights[row, phase], weights[row, phase + 1] = 1 - share, share
+        place = below + unknown * len(ages)
+        weights[row, place], weights[row, place + 1] = 1 - share, share
     return weights

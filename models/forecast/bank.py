@@ -1,4 +1,4 @@
-"""A fixed bank of narrow phase-type laws, which the `trend` forecaster mixes."""
+"""A fixed bank of narrow negative-binomial laws, which the `trend` forecaster mixes."""
 
 from typing import Self
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from modewatch.models.errors import InputError
 from modewatch.models.forecast import table
-from modewatch.models.forecast.age import age_weights
 from modewatch.models.forecast.laws import Blend, Forecasts, Method, Target
+from modewatch.models.forecast.methods import METHODS
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats
 from modewatch.models.tracking.outlook import Outlook
@@ -32,30 +32,15 @@ class Forecast(NamedTuple):
     """(M, horizons) E[min(T, horizon)]."""
 
 
-class Passage:
-    """One target's passage tables, and the entry weights that each forecaster gives them."""
+class _TargetCurves:
+    """One target's survival curves, as the blend of its forecasters."""
 
     def __init__(self, model: Model, forecasts: Forecasts, target: Target) -> None:
         self._ticks = table.make_grid(forecasts.end)
         self.grid = np.append(0.0, self._ticks + 1) if forecasts.between_readings else self._ticks
-        self._model, self._forecasts, self._target = model, forecasts, target
+        self._target = target
+        self._methods = {name: method(model, forecasts, target) for name, method in METHODS.items()}
         self._tables: dict[Method, Floats] = {}
-
-    def table(self, method: Method) -> Floats:
-        if method not in self._tables:
-            survival = self._compute_table(method)
-            certain = np.ones((len(survival), len(self.grid) - len(self._ticks)))
-            self._tables[method] = np.ascontiguousarray(np.hstack([certain, survival]))
-        return self._tables[method]
-
-    def weights(self, method: Method, blend: Blend, outlook: Outlook) -> Floats:
-        if method == "age":
-            law, tick = self._target.age, self._forecasts.tick
-            age = np.zeros(len(outlook.time)) if self._model.layout.interval else outlook.age(law.clock)
-            return age_weights(law.ages, age / tick, outlook.watched / tick)
-        if method == "trend" and blend.trend:
-            return blend.trend.weights(outlook, self._target.age.clock, self._model.clock.step)
-        return outlook.belief if method == "chain" else outlook.phase_belief
 
     def survival(self, outlook: Outlook, age_alone: bool = False) -> Floats:
         """(M, G) P(T > t)."""
@@ -72,20 +57,15 @@ class Passage:
 
     def _blend(self, blend: Blend, outlook: Outlook, survival: Floats) -> Floats:
         for method, share in blend.shares.items():
-            table.mix(self.weights(method, blend, outlook), self.table(method), share, survival)
+            table.mix(self._methods[method].weights(outlook, blend), self._table(method), share, survival)
         return survival
 
-    def _compute_table(self, method: Method) -> Floats:
-        target = self._target
-        if method == "age":
-            return target.age.table(self._ticks)
-        if method == "trend":
-            return target.bank.table(self._ticks)
-        if target.next_interval is not None:
-            return target.next_interval @ target.bank.table(self._ticks)
-        chain = self._forecasts.phases if method == "phases" else self._model.chain
-        assert chain is not None
-        return table.maintenance_table(chain, target.ends, target.censors, self._ticks / self._forecasts.pace)
+    def _table(self, method: Method) -> Floats:
+        if method not in self._tables:
+            survival = self._methods[method].table(self._ticks)
+            certain = np.ones((len(survival), len(self.grid) - len(self._ticks)))
+            self._tables[method] = np.ascontiguousarray(np.hstack([certain, survival]))
+        return self._tables[method]
 
 
 class Forecaster:
@@ -98,9 +78,11 @@ class Forecaster:
         self._targets: dict[int | None, Target] = dict(
             [(None, model.forecasts.headline), *model.forecasts.kinds.items()]
         )
-        self._passages = {key: Passage(model, model.forecasts, law) for key, law in self._targets.items()}
-        self._grid = self._passages[None].grid
-        self._readers: dict[tuple[float | None, tuple[float, ...]], _Reader] = {}
+        self._target_curves = {
+            key: _TargetCurves(model, model.forecasts, law) for key, law in self._targets.items()
+        }
+        self._grid = self._target_curves[None].grid
+        self._readers: dict[tuple[float | None, tuple[float, ...]], _CurveReader] = {}
 
     @property
     def kinds(self) -> tuple[int, ...]:
@@ -160,9 +142,9 @@ class Forecaster:
             raise InputError(f"the model has no forecast for {name!r}: training saw none follow a reading.")
         return kind
 
-    def _reader(self, reach: float | None, horizons: tuple[float, ...]) -> "_Reader":
+    def _reader(self, reach: float | None, horizons: tuple[float, ...]) -> "_CurveReader":
         if (reach, horizons) not in self._readers:
-            self._readers[reach, horizons] = _Reader(
+            self._readers[reach, horizons] = _CurveReader(
                 self._grid, self._forecasts.tick, reach, horizons, whole=not self._forecasts.between_readings
             )
         return self._readers[reach, horizons]
@@ -171,7 +153,7 @@ class Forecaster:
         parts = [kind for kind in self._forecasts.headline.ends if kind in self._targets]
         reconcile = not age_alone and any(key in parts for key in keys)
         needed = {*keys, None, *parts} if reconcile else set(keys)
-        curves = {key: self._passages[key].survival(outlook, age_alone) for key in needed}
+        curves = {key: self._target_curves[key].survival(outlook, age_alone) for key in needed}
         if reconcile:
             curves.update(
                 zip(parts, _reconciled(curves[None], [curves[kind] for kind in parts]), strict=True)
@@ -186,7 +168,7 @@ class ModeForecaster:
         self._grid = table.make_grid(_LONGEST_PASSAGE_TO_A_MODE)
         self._table = table.mode_table(model.chain, mode, self._grid)
         pace = model.forecasts.pace if model.forecasts and not model.clock.gaps_advance else 1.0
-        self._reader = _Reader(self._grid, model.clock.step * pace, None, tuple(horizons), whole=True)
+        self._reader = _CurveReader(self._grid, model.clock.step * pace, None, tuple(horizons), whole=True)
 
     def forecast(self, outlook: Outlook) -> Forecast:
         survival = np.zeros((len(outlook.time), len(self._grid)))
@@ -194,7 +176,7 @@ class ModeForecaster:
         return self._reader.read(survival)
 
 
-class _Reader:
+class _CurveReader:
     """Reads a forecast off survival curves."""
 
     def __init__(

@@ -15,7 +15,7 @@ Method: TypeAlias = Literal["age", "chain", "phases", "trend"]
 
 
 class Blend(Record):
-    """Forecasters side by side: their phases pooled, each forecaster's entry weights scaled by its share."""
+    """Forecasters side by side: their tables stacked, and each one's entry weights scaled by its share."""
 
     shares: dict[Method, NonNegativeFloat]
     trend: Trend | None = None

@@ -1,4 +1,4 @@
-"""Passage tables: P(T > t | phase) on a grid of whole ticks, and what is read from their mixtures."""
+"""Passage tables: each row is a law P(T > t) on a grid of whole ticks. Forecasts mix the rows."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def make_grid(end: float) -> Floats:
 
 
 def absorbing_table(moves: Floats, grid: Floats, lead: int = 1) -> Floats:
-    """(P, G) survival of a phase-type law: the row sums of `moves` to the power t + lead.
+    """(P, G) survival from each state of an absorbing chain: the row sums of `moves` to the power t + lead.
 
     `moves` lacks the mass that is absorbed. With a lead of 1, absorption in the first move is T = 0.
     """
@@ -83,11 +83,11 @@ def up_to(grid: Floats, ticks: float, whole: bool = True) -> Floats:
 def mix(weights: Floats, table: Floats, share: float, survival: Floats) -> None:
     """Add to `survival`, (M, G), a share of the product of entry weights and passage table."""
     last, extents = len(table) - 1, np.zeros(len(table), np.int64)
-    for phase in range(len(table)):
+    for law in range(len(table)):
         # Survival only falls, and a narrow law is over long before the table is.
-        extents[phase] = np.searchsorted(-table[phase], -_NEGLIGIBLE)
+        extents[law] = np.searchsorted(-table[law], -_NEGLIGIBLE)
     for row in range(len(weights)):
-        # Four phases at a time, because loading and storing the curve costs more than the arithmetic.
+        # Four laws at a time, because loading and storing the curve costs more than the arithmetic.
         for i in range(0, len(table), 4):
             j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
             a, b = share * weights[row, i], share * weights[row, j] * (j > i)

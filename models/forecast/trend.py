@@ -14,7 +14,7 @@ from modewatch.models.tracking.means import ROWS
 from modewatch.models.tracking.outlook import Outlook
 
 LOCATION, SHARPNESS, SHAPES = range(3)
-"""The network's outputs: where among the phases the weight lies, how tightly, and then free bumps."""
+"""The network's outputs: where among the laws the weight lies, how tightly, and then free bumps."""
 BUMPS = 8
 OUTPUTS = SHAPES + BUMPS
 UNITS = 2 * WIDTH
@@ -31,7 +31,7 @@ class Trend(Record):
     output: Array
     """(H + 1, OUTPUTS), biases last."""
     prior: Array
-    """(P,) each phase's own log-weight."""
+    """(P,) each law's own log-weight."""
     confidence: PositiveFloat = 1.0
     """The power to which the weights are raised. Held-out forecasts set it, to calibrate the spread."""
 
@@ -75,40 +75,40 @@ def time_inputs(outlook: Outlook, clock: Sequence[int], step: float, life: float
 
 
 def mixtures(outputs: Floats, prior: Floats, confidence: float) -> Floats:
-    """(M, P) the weights over the phases that these outputs stand for."""
+    """(M, P) the weights over the laws that these outputs stand for."""
     weights = np.empty((len(outputs), len(prior)))
-    _spread_weights(outputs, prior, phase_shapes(len(prior)), confidence, weights)
+    _spread_weights(outputs, prior, law_shapes(len(prior)), confidence, weights)
     return weights
 
 
 @cache
-def phase_shapes(phases: int) -> Floats:
-    """(1 + BUMPS, P): each phase's position from -2 to 2, then smooth bumps over the positions."""
-    positions = np.linspace(-2.0, 2.0, phases)
+def law_shapes(laws: int) -> Floats:
+    """(1 + BUMPS, P): each law's position from -2 to 2, then smooth bumps over the positions."""
+    positions = np.linspace(-2.0, 2.0, laws)
     bumps = np.exp(-0.5 * ((positions - np.linspace(-2.0, 2.0, BUMPS)[:, None]) * (BUMPS - 1) / 3) ** 2)
     return np.vstack([positions, bumps])
 
 
 @lean
 def spread_weight(outputs: Floats, prior: Floats, shapes: Floats, confidence: float, out: Floats) -> None:
-    """The weights over the phases: a bell around the location, reshaped by the bumps."""
+    """The weights over the laws: a bell around the location, reshaped by the bumps."""
     precision, location = np.exp(min(outputs[SHARPNESS], 10.0)), outputs[LOCATION]
-    for phase in range(len(out)):
-        distance = shapes[0, phase] - location
-        out[phase] = prior[phase] - 0.5 * precision * distance * distance
+    for law in range(len(out)):
+        distance = shapes[0, law] - location
+        out[law] = prior[law] - 0.5 * precision * distance * distance
     for bump in range(0, BUMPS, 2):
         one, other = outputs[SHAPES + bump], outputs[SHAPES + bump + 1]
-        for phase in range(len(out)):
-            out[phase] += one * shapes[1 + bump, phase] + other * shapes[2 + bump, phase]
+        for law in range(len(out)):
+            out[law] += one * shapes[1 + bump, law] + other * shapes[2 + bump, law]
     top, total = out[0], 0.0
     for logit in out:
         top = logit if logit > top else top
-    for phase in range(len(out)):
-        out[phase] = decay(confidence * (out[phase] - top))
+    for law in range(len(out)):
+        out[law] = decay(confidence * (out[law] - top))
     for weight in out:
         total += weight
-    for phase in range(len(out)):
-        out[phase] *= 1 / total
+    for law in range(len(out)):
+        out[law] *= 1 / total
 
 
 @lean

@@ -8,7 +8,7 @@ import numpy as np
 from modewatch.models.errors import InputError
 from modewatch.models.hmm import graphs
 from modewatch.models.hmm.emissions import Emissions
-from modewatch.models.hmm.model import LARGEST_TABLE, Hmm, Network, Table
+from modewatch.models.hmm.model import LARGEST_TABLE, Hmm, Network, ProbabilityTable
 from modewatch.models.records import Floats
 
 MOST_STATES = 2048
@@ -33,13 +33,13 @@ def as_shared(hmm: Hmm) -> Hmm:
         raise InputError(
             f"A shared graph would need a table of over {LARGEST_TABLE:,} cells. Use fewer sensors."
         )
-    nodes: list[list[Table]] = [[] for _ in hmm.networks]
+    nodes: list[list[ProbabilityTable]] = [[] for _ in hmm.networks]
     for child, parents in enumerate(structure):
         joint = _joint(hmm, (*parents, child))[1].reshape(hmm.modes, -1, hmm.levels[child])
         # Any row will do for values of the parents that cannot occur.
         joint[joint.sum(axis=2) == 0] = 1
         for own, table in zip(nodes, joint / joint.sum(axis=2, keepdims=True), strict=True):
-            own.append(Table(parents=parents, probabilities=table))
+            own.append(ProbabilityTable(parents=parents, probabilities=table))
     return hmm.model_copy(update={"networks": tuple(Network(nodes=tuple(own)) for own in nodes)})
 
 
@@ -54,7 +54,7 @@ def as_independent(hmm: Hmm) -> Hmm:
 
     def always(values: Floats) -> Network:
         tables = (np.eye(level)[[int(value)]] for level, value in zip(hmm.levels, values, strict=True))
-        return Network(nodes=tuple(Table(parents=(), probabilities=table) for table in tables))
+        return Network(nodes=tuple(ProbabilityTable(parents=(), probabilities=table) for table in tables))
 
     return Hmm(
         levels=hmm.levels,

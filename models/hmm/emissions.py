@@ -3,10 +3,10 @@
 import numpy as np
 
 from modewatch.models.compiled import lean
-from modewatch.models.hmm.likelihood.blocks import fill_complete_rows, lanes_for
-from modewatch.models.hmm.likelihood.marginals import Workspace, load_row, marginal, workspace
-from modewatch.models.hmm.likelihood.packing import Packed, pack
+from modewatch.models.hmm.blocks import fill_complete_rows, lanes_for
+from modewatch.models.hmm.marginals import Workspace, load_row, marginal, workspace
 from modewatch.models.hmm.model import Hmm
+from modewatch.models.hmm.packing import Packed, pack
 from modewatch.models.records import Flags, Floats
 
 _UNWANTED = np.empty((0, 0), np.bool_)

@@ -47,7 +47,7 @@ class Smoothed(NamedTuple):
     """(S,)"""
 
 
-class Decoded(NamedTuple):
+class BestPath(NamedTuple):
     path: Ints
     """(N,) the most probable sequence of states."""
     log_probability: Floats
@@ -93,11 +93,11 @@ def smooth(start: Floats, transition: Floats, log_likelihoods: Floats, offsets: 
     return Smoothed(occupancy[:, : len(start)].copy(), transitions, totals)
 
 
-def viterbi(start: Floats, transition: Floats, log_likelihoods: Floats, offsets: Ints) -> Decoded:
+def viterbi(start: Floats, transition: Floats, log_likelihoods: Floats, offsets: Ints) -> BestPath:
     """The single most probable path through each sequence."""
     starts, transition, log_likelihoods, _, offsets = _checked(start, transition, log_likelihoods, offsets)
     with np.errstate(divide="ignore"):
-        return Decoded(*_viterbi(np.log(starts), np.log(transition), log_likelihoods, offsets))
+        return BestPath(*_viterbi(np.log(starts), np.log(transition), log_likelihoods, offsets))
 
 
 def filter_rows(

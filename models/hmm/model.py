@@ -12,7 +12,7 @@ LARGEST_TABLE = 65_536
 """No network may need a larger table to sum out missing values. Learned ones stay far below."""
 
 
-class Table(Record):
+class ProbabilityTable(Record):
     """A categorical variable given its parents, which are all categorical."""
 
     parents: tuple[NonNegativeInt, ...]
@@ -25,7 +25,7 @@ class Regression(Record):
 
     parents: tuple[NonNegativeInt, ...]
     intercept: Array
-    """(C,) in the order of a `Table`'s rows."""
+    """(C,) in the order of a `ProbabilityTable`'s rows."""
     weights: Array
     """(C, R)"""
     deviation: Array
@@ -35,7 +35,7 @@ class Regression(Record):
 class Network(Record):
     """P(readings | mode), as a conditional linear Gaussian Bayesian network."""
 
-    nodes: tuple[Table | Regression, ...]
+    nodes: tuple[ProbabilityTable | Regression, ...]
 
     @property
     def structure(self) -> graphs.Structure:
@@ -113,7 +113,7 @@ def _check_network(levels: graphs.Levels, network: Network) -> None:
         require(list(node.parents) == sorted(set(node.parents)), "parents must be distinct and ascending")
         require(all(parent < len(levels) for parent in node.parents), "a parent is not a variable")
         rows, regressors = graphs.cells(levels, node.parents), len(graphs.continuous(levels, node.parents))
-        if isinstance(node, Table):
+        if isinstance(node, ProbabilityTable):
             require(level and not regressors, "a table's variable and parents must be categorical")
             require(node.probabilities.shape == (rows, level), "a table does not match its parents")
         else:

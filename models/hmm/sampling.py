@@ -6,7 +6,7 @@ import numpy as np
 
 from modewatch.models.compiled import kernel
 from modewatch.models.hmm import graphs
-from modewatch.models.hmm.model import Hmm, Network, Regression, Table
+from modewatch.models.hmm.model import Hmm, Network, ProbabilityTable, Regression
 from modewatch.models.records import Floats, Ints
 
 
@@ -77,10 +77,10 @@ def _descends(parents: list[set[int]], variable: int, ancestor: int) -> bool:
 
 def _random_node(
     levels: graphs.Levels, child: int, parents: tuple[int, ...], random: np.random.Generator
-) -> Table | Regression:
+) -> ProbabilityTable | Regression:
     rows = graphs.cells(levels, parents)
     if levels[child]:
-        return Table(parents=parents, probabilities=random.dirichlet(np.ones(levels[child]), rows))
+        return ProbabilityTable(parents=parents, probabilities=random.dirichlet(np.ones(levels[child]), rows))
     return Regression(
         parents=parents,
         intercept=random.normal(size=rows),
@@ -95,7 +95,7 @@ def _draw_rows(levels: graphs.Levels, network: Network, count: int, random: np.r
         node, row = network.nodes[child], np.zeros(count, np.int64)
         for parent in graphs.categorical(levels, node.parents):
             row = row * levels[parent] + values[:, parent].astype(np.int64)
-        if isinstance(node, Table):
+        if isinstance(node, ProbabilityTable):
             bounds = np.cumsum(node.probabilities, axis=1)[row, :-1]
             values[:, child] = (random.random((count, 1)) >= bounds).sum(axis=1)
         else:

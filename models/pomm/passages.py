@@ -8,7 +8,7 @@ import numpy as np
 from modewatch.models.records import Flags, Floats, Ints
 
 
-class Passages(NamedTuple):
+class LetterPassages(NamedTuple):
     steps: Ints
     """(N,) the steps that each passage took, or those seen before its sequence stopped."""
     ended: Flags
@@ -23,15 +23,15 @@ class Passages(NamedTuple):
         return -np.diff(survival)
 
 
-def passages_to(arrivals: Flags) -> Passages:
+def passages_to(arrivals: Flags) -> LetterPassages:
     """The passage from each position of one sequence to the next later position that is flagged."""
     positions = np.arange(len(arrivals))
     stops = np.append(np.flatnonzero(arrivals), len(arrivals) - 1)
     following = np.cumsum(arrivals)
-    return Passages(stops[following] - positions, following < len(stops) - 1)
+    return LetterPassages(stops[following] - positions, following < len(stops) - 1)
 
 
-def observe_passages(sequences: Iterable[Ints], source: int, target: int) -> Passages:
+def observe_passages(sequences: Iterable[Ints], source: int, target: int) -> LetterPassages:
     """The passage from every occurrence of the letter `source` to the next `target`."""
     steps, ended = [np.empty(0, np.int64)], [np.empty(0, np.bool_)]
     for sequence in sequences:
@@ -39,7 +39,7 @@ def observe_passages(sequences: Iterable[Ints], source: int, target: int) -> Pas
         starts = (sequence == source) & (passages.steps > 0)
         steps.append(passages.steps[starts])
         ended.append(passages.ended[starts])
-    return Passages(np.concatenate(steps), np.concatenate(ended))
+    return LetterPassages(np.concatenate(steps), np.concatenate(ended))
 
 
 def jensen_shannon(first: Floats, second: Floats) -> float:

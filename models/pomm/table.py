@@ -1,4 +1,4 @@
-"""The phase-type law of a first passage from every state, and its gradient, in time linear in its length."""
+"""The law of a first passage from every state, and its gradient, in time linear in its length."""
 
 import numpy as np
 

@@ -7,6 +7,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Record, require
+from modewatch.models.schema.rows import IntervalRows, ReadingRows, RowType
 
 MAX_KINDS = 32
 MAX_COLUMNS = 256
@@ -93,6 +94,16 @@ class Layout(Record):
         require(len(set(names)) == len(names), "two columns have one name")
         require(len(set(self.kinds)) == len(self.kinds), "two kinds have one name")
         return self
+
+    @property
+    def rows(self) -> RowType:
+        if self.interval is None:
+            return ReadingRows(self.kinds)
+        place = next((i for i, column in enumerate(self.columns) if column.name == self.interval), None)
+        # Without timestamps, nothing says that the lengths count what the time does.
+        return IntervalRows(
+            self.interval, place, SECONDS_IN[self.interval_unit], has_due_time=self.timestamps
+        )
 
     def changed(self, **options: Any) -> "Layout":
         """A copy with what the user's options of the same names say."""

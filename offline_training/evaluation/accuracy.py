@@ -7,7 +7,7 @@ import numpy as np
 
 from modewatch.models.forecast.forecaster import Forecast
 from modewatch.models.records import Floats
-from modewatch.offline_training.evaluation.censoring import Censoring, Outcome
+from modewatch.offline_training.evaluation.censoring import Censoring, HorizonOutcome
 from modewatch.offline_training.evaluation.resampling import Compared, Figure, Resampler
 
 RESOLVED = 0.95
@@ -131,7 +131,7 @@ def score_risks(
     )
 
 
-def calibration(resampler: Resampler, risk: Floats, outcome: Outcome) -> tuple[RiskBin, ...]:
+def calibration(resampler: Resampler, risk: Floats, outcome: HorizonOutcome) -> tuple[RiskBin, ...]:
     """For bins of forecast risk: its mean, and how often the event came."""
     place = np.searchsorted(_RISK_EDGES[1:-1], risk, side="right")
     bins = []

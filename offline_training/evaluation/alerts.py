@@ -6,22 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.records import Floats, Ints
-from modewatch.offline_training.forecasting.passages import Passages
+from modewatch.offline_training.histories.passages import Passages
 
 THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 _WEEK = 7 * 86400
 
 
-class Watch(NamedTuple):
+class FollowedReadings(NamedTuple):
     """The readings of a sorted log, and what followed each."""
 
     passages: Passages
     life: Ints
-    """Rising; equal for the readings that lead up to the same maintenance or end of history."""
+    """Rising; equal for the readings that lead up to the same maintenance, break or end of history."""
     watched: float
-    """The time from first reading to last event, summed over machines."""
+    """The time from first reading to last event, without breaks, summed over machines."""
     timestamps: bool
-    by_interval: bool
+    one_per_life: bool
+    """True when each life gets a single forecast, as in a log of intervals."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,12 @@ class Alerting:
     """None when time is a plain number."""
 
 
-def replay_alerts(watch: Watch, risk: Floats, horizon: float, threshold: float, forecaster: str) -> Alerting:
+def replay_alerts(
+    readings: FollowedReadings, risk: Floats, horizon: float, threshold: float, forecaster: str
+) -> Alerting:
     """An alert starts when the risk reaches the threshold, and ends at maintenance or below half of it."""
-    remaining, observed = watch.passages
-    fresh = np.diff(watch.life, prepend=-1) != 0
+    remaining, observed = readings.passages
+    fresh = np.diff(readings.life, prepend=-1) != 0
     raised = risk >= threshold
     deciding = np.flatnonzero(fresh | raised | (risk < threshold / 2))
     on = np.repeat(raised[deciding], np.diff(deciding, append=len(risk)))
@@ -56,14 +59,14 @@ def replay_alerts(watch: Watch, risk: Floats, horizon: float, threshold: float, 
 
     near = remaining <= horizon * (1 + 1e-9)
     timely = np.flatnonzero(on & observed & near & (remaining > 0))
-    first_timely = timely[np.diff(watch.life[timely], prepend=-1) != 0]
+    first_timely = timely[np.diff(readings.life[timely], prepend=-1) != 0]
     warnings = remaining[starts[np.searchsorted(starts, first_timely, side="right") - 1]]
 
-    first_alerts = starts[np.diff(watch.life[starts], prepend=-1) != 0]
+    first_alerts = starts[np.diff(readings.life[starts], prepend=-1) != 0]
     lived = remaining[fresh & observed].sum()
     given_up = remaining[first_alerts][observed[first_alerts]].sum()
-    # A log of intervals has one forecast for each, so only an interval within the horizon can be caught.
-    events = fresh & observed & (near | (not watch.by_interval))
+    # With a single forecast, only a life that ends within the horizon can be caught.
+    events = fresh & observed & (near | (not readings.one_per_life))
     return Alerting(
         horizon=horizon,
         threshold=threshold,
@@ -74,7 +77,7 @@ def replay_alerts(watch: Watch, risk: Floats, horizon: float, threshold: float, 
         false_alarms=int(np.count_nonzero(~near[stops])),
         life_thrown_away=float(given_up / lived) if lived else None,
         pages=len(starts),
-        pages_per_machine_week=len(starts) * _WEEK / watch.watched
-        if watch.timestamps and watch.watched
+        pages_per_machine_week=len(starts) * _WEEK / readings.watched
+        if readings.timestamps and readings.watched
         else None,
     )

@@ -1,5 +1,6 @@
 """Replaying a log through the tracker, and scoring each forecast against what came after it."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,16 +10,18 @@ from modewatch.models.errors import InputError
 from modewatch.models.forecast.forecaster import Forecaster
 from modewatch.models.forecast.laws import Forecasts, Target
 from modewatch.models.model_file import Model
-from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.schema.events import Events, Verdict
+from modewatch.models.records import Floats, Ints
+from modewatch.models.schema.events import Events
 from modewatch.models.tracking.outlook import Outlook
 from modewatch.models.tracking.tracker import Tracker
 from modewatch.offline_training.evaluation import accuracy
-from modewatch.offline_training.evaluation.alerts import THRESHOLDS, Alerting, Watch, replay_alerts
+from modewatch.offline_training.evaluation.alerts import THRESHOLDS, Alerting, FollowedReadings, replay_alerts
 from modewatch.offline_training.evaluation.censoring import BrierIntegral, Censoring
 from modewatch.offline_training.evaluation.resampling import Resampler, choose_clusters
 from modewatch.offline_training.evaluation.results import Evaluation, Scores
-from modewatch.offline_training.forecasting.passages import Passages, bits, find_passages, history_ends
+from modewatch.offline_training.histories.admission import AdmittedLog, admit
+from modewatch.offline_training.histories.follow_up import FollowUp, follow_up_of
+from modewatch.offline_training.histories.passages import history_ends
 from modewatch.offline_training.logs.log import Log
 
 MOST_SCORED_ROWS = 100_000
@@ -28,7 +31,7 @@ _BATCH = 2048
 _FEW_EVENTS = 20
 
 
-class Replay(NamedTuple):
+class TrackedLog(NamedTuple):
     log_likelihood: float
     rows: Ints
     """The events that brought a reading."""
@@ -38,7 +41,6 @@ class Replay(NamedTuple):
     """The rows to score."""
     outlook: Outlook
     """At the sampled rows."""
-    refused: int
 
 
 def evaluate(
@@ -56,25 +58,29 @@ def evaluate(
     horizons = sorted({model.horizons.warning, model.horizons.critical} if horizon is None else {horizon})[
         ::-1
     ]
+    admitted = admit(log, model.clock)
+    log, follow_up = admitted.log, follow_up_of(admitted.log, admitted.breaks)
     if forecasts:
-        _require_events(model, log, forecasts)
+        _require_events(model, admitted, follow_up, forecasts)
     replay = _replay(model, log.events, horizons if forecasts else [], starts_new)
     if not len(replay.rows):
         raise InputError(
             "the log holds no readings. Give the log of readings, and maintenance with --events."
         )
-    notes = [*log.notes, *_cautions(model, log, replay)]
+    notes = [*log.notes, *admitted.notes, *_cautions(model, log, replay)]
     scores, alerts = [], []
     if forecasts:
         for kind in (None, *forecasts.kinds):
             name = "maintenance that is not planned" if kind is None else model.kinds[kind].name
-            if found := _score(model, forecasts, kind, log, replay, horizons[0], horizon):
+            if found := _score(model, forecasts, kind, log, follow_up, replay, horizons[0], horizon):
                 scores.append(found)
                 if found.events < _FEW_EVENTS:
                     notes.append(f"Events of {name} number only {found.events}: take their figures as rough.")
             else:
                 notes.append(f"The log has no {name} after a reading, so that forecast is not scored.")
-        alerts = _alerts(log, forecasts.headline, replay, horizons)
+        if len(admitted.breaks):
+            notes.append(admitted.note_on_breaks)
+        alerts = _alerts(admitted, follow_up, forecasts.headline, replay, horizons)
     return Evaluation(
         log_likelihood=replay.log_likelihood,
         modes=model.hmm.modes,
@@ -88,75 +94,61 @@ def evaluate(
     )
 
 
-def _require_events(model: Model, log: Log, forecasts: Forecasts) -> None:
-    rows = np.flatnonzero(_has_reading(log.events))
-    if not len(rows) or any(_passages(log, target, rows).observed.any() for target in forecasts.targets):
+def _require_events(model: Model, admitted: AdmittedLog, follow_up: FollowUp, forecasts: Forecasts) -> None:
+    rows = np.flatnonzero(admitted.has_reading)
+    if not len(rows) or any(
+        follow_up.passages(rows, t.ends, t.censors).observed.any() for t in forecasts.targets
+    ):
         return
-    mend = (
+    advice = (
         "Add --run-to-failure if each history ends in a failure"
         if model.layout.run_to_failure
         else "Give a log with maintenance in it, or add --events FILE"
     )
     raise InputError(
         "no maintenance that the model forecasts follows a reading in this log, so there is nothing to score "
-        f"forecasts against. {mend}, or add --modes-only for the likelihood of the readings alone."
+        f"forecasts against. {advice}, or add --modes-only for the likelihood of the readings alone."
     )
 
 
-def _has_reading(events: Events) -> Flags:
-    return np.logical_not(np.isnan(events.values).all(axis=1))
-
-
-def _passages(log: Log, target: Target, rows: Ints) -> Passages:
-    return find_passages(log.layout, log.events, rows, target.ends, target.censors)
-
-
-def number_lives(log: Log, target: Target) -> Ints:
-    """For each event, a number that it shares with the others up to the same maintenance."""
-    closing = history_ends(log.events) | (log.events.marks & bits([*target.ends, *target.censors]) != 0)
-    closing |= log.layout.interval is not None
-    lives: Ints = np.cumsum(closing) - closing
-    return lives
-
-
-def _replay(model: Model, events: Events, horizons: Sequence[float], starts_new: bool) -> Replay:
+def _replay(model: Model, events: Events, horizons: Sequence[float], starts_new: bool) -> TrackedLog:
     tracker = Tracker(model, starts_new=starts_new)
     forecaster = Forecaster(model) if horizons else None
-    most = min(MOST_SCORED_ROWS, _MOST_KEPT_BYTES // (8 * tracker.states.shape[1])) if forecaster else 0
     random = np.random.default_rng(0)
-    log_likelihood, refused = 0.0, 0
+    log_likelihood = 0.0
     rows, risks, sampled, outlooks = [], [], [], []
     for batch, tracked in tracker.follow(events, outlook=True):
         outlook = tracked.outlook
         assert outlook is not None
         log_likelihood += float(tracked.log_likelihood.sum())
-        refused += int(np.count_nonzero(tracked.verdict == Verdict.CLOCK_JUMP))
         rows.append(batch[tracked.read])
+        most = min(MOST_SCORED_ROWS, _MOST_KEPT_BYTES // _row_bytes(outlook)) if forecaster else 0
         chosen = random.random(len(tracked.read)) < most / len(events.time)
         sampled.append(rows[-1][chosen])
         outlooks.append(outlook.take(chosen))
         if forecaster:
             both = [forecaster.forecast(outlook, None, horizons, age_alone=alone) for alone in (False, True)]
             risks.append(np.array([forecast.risk for forecast in both]))
-    return Replay(
+    return TrackedLog(
         log_likelihood,
         np.concatenate(rows),
         np.concatenate(risks, axis=1) if risks else np.empty((2, 0, 0)),
         np.concatenate(sampled),
         Outlook.join(outlooks),
-        refused,
     )
 
 
-def _cautions(model: Model, log: Log, replay: Replay) -> list[str]:
+def _row_bytes(outlook: Outlook) -> int:
+    return sum(field.itemsize * math.prod(field.shape[1:]) for field in outlook)
+
+
+def _cautions(model: Model, log: Log, replay: TrackedLog) -> list[str]:
     notes, summary, time = [], model.summary, log.events.time
     trained_on = summary.machines, summary.rows, summary.first_time, summary.last_time
     if trained_on == (len(log.machines), len(time), time.min(), time.max()):
         notes.append(
             "This log has the size and times of the training log, on which any model looks too good."
         )
-    if replay.refused:
-        notes.append(f"{replay.refused:,} rows were left out, as their times suggest a wrong clock.")
     if 0 < len(replay.sampled) < len(replay.rows):
         notes.append(
             f"Scores use {len(replay.sampled):,} random readings. Likelihood and alerts use them all."
@@ -169,16 +161,16 @@ def _score(
     forecasts: Forecasts,
     kind: int | None,
     log: Log,
-    replay: Replay,
+    follow_up: FollowUp,
+    replay: TrackedLog,
     risk_horizon: float,
     crps_horizon: float | None,
 ) -> Scores | None:
     target, tick = forecasts.headline if kind is None else forecasts.kinds[kind], forecasts.tick
-    passages = _passages(log, target, replay.sampled)
+    passages = follow_up.passages(replay.sampled, target.ends, target.censors)
     if not passages.observed.any():
         return None
-    # Nothing at all is known of the interval after a machine's last row.
-    useful = passages.observed | (log.layout.interval is None)
+    useful = follow_up.informative(passages)
     rows, outlook, passages = replay.sampled[useful], replay.outlook.take(useful), passages.take(useful)
     censoring = Censoring.in_ticks(passages, tick)
     truth, weights = censoring.passages.remaining * tick, censoring.event_weights
@@ -194,7 +186,8 @@ def _score(
     own_crps, age_crps = (
         brier_integrals(forecaster, outlook, kind, alone, censoring, end, tick) for alone in (False, True)
     )
-    lives = number_lives(log, target)
+    lives = follow_up.life_numbers(target.ends, target.censors)
+    ended = replay.rows[follow_up.passages(replay.rows, target.ends, target.censors).observed]
     cluster, resampled = choose_clusters(log.events.machine[rows], lives[rows])
     resampler = Resampler(cluster)
     bands = [
@@ -205,7 +198,7 @@ def _score(
     return Scores(
         kind=None if kind is None else model.kinds[kind].name,
         forecaster=forecaster.name(kind),
-        events=len(np.unique(lives[replay.rows[_passages(log, target, replay.rows).observed]])),
+        events=len(np.unique(lives[ended])),
         rows=len(rows),
         censored=float(1 - passages.observed.mean()),
         resampled=resampled,
@@ -236,19 +229,23 @@ def brier_integrals(
     return tick * np.concatenate([integral.score(*pair) for pair in zip(curves, batches, strict=True)])
 
 
-def _alerts(log: Log, target: Target, replay: Replay, horizons: Sequence[float]) -> list[Alerting]:
-    machine, time = log.events.machine, log.events.time
-    firsts = replay.rows[np.diff(machine[replay.rows], prepend=-1) != 0]
-    lasts = np.searchsorted(machine, machine[firsts], side="right") - 1
-    watch = Watch(
-        passages=_passages(log, target, replay.rows),
-        life=number_lives(log, target)[replay.rows],
-        watched=float((time[lasts] - time[firsts]).sum()),
+def _alerts(
+    admitted: AdmittedLog, follow_up: FollowUp, target: Target, replay: TrackedLog, horizons: Sequence[float]
+) -> list[Alerting]:
+    log = admitted.log
+    time = log.events.time
+    # A machine is watched from its first reading, or the first after a break, up to its next break or end.
+    ends = np.flatnonzero(history_ends(log.events, admitted.breaks))
+    lasts, firsts = np.unique(ends[np.searchsorted(ends, replay.rows)], return_index=True)
+    readings = FollowedReadings(
+        passages=follow_up.passages(replay.rows, target.ends, target.censors),
+        life=follow_up.life_numbers(target.ends, target.censors)[replay.rows],
+        watched=float((time[lasts] - time[replay.rows[firsts]]).sum()),
         timestamps=log.layout.timestamps,
-        by_interval=log.layout.interval is not None,
+        one_per_life=follow_up.one_forecast_per_life,
     )
     return [
-        replay_alerts(watch, risks[:, index], horizon, threshold, forecaster)
+        replay_alerts(readings, risks[:, index], horizon, threshold, forecaster)
         for index, horizon in enumerate(horizons)
         for forecaster, risks in zip(("model", "age"), replay.risks, strict=True)
         for threshold in THRESHOLDS

@@ -10,14 +10,14 @@ import numpy as np
 
 from modewatch.models.compiled import kernel
 from modewatch.models.records import Flags, Floats
-from modewatch.offline_training.forecasting.passages import Passages
-from modewatch.offline_training.forecasting.scores import kaplan_meier
+from modewatch.offline_training.forecasting.validation.scores import kaplan_meier
+from modewatch.offline_training.histories.passages import Passages
 
 _PARTS = 4
-"""Pieces into which each cell of a passage table is cut for integrating."""
+"""Parts into which each cell of a passage table is cut for integrating."""
 
 
-class Outcome(NamedTuple):
+class HorizonOutcome(NamedTuple):
     """For each row, at one horizon."""
 
     happened: Flags
@@ -41,11 +41,11 @@ class Censoring:
         # Rounding makes equal times equal, where subtraction left them a last digit apart.
         return Censoring(Passages(np.round(passages.remaining / tick, 6), passages.observed))
 
-    def outcome(self, horizon: float) -> Outcome:
+    def outcome(self, horizon: float) -> HorizonOutcome:
         remaining, observed = self.passages
         happened = observed & (remaining <= horizon)
         survivors = (remaining >= horizon) / self._at_least(np.array(min(horizon, self.longest)))
-        return Outcome(happened, np.where(happened, self.event_weights, survivors))
+        return HorizonOutcome(happened, np.where(happened, self.event_weights, survivors))
 
     def usual_horizon(self) -> float:
         """The time by which 99% of passages end, or if less, for which half of the rows are followed."""

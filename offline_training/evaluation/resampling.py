@@ -10,7 +10,7 @@ RESAMPLES = 1000
 FEWEST_MACHINES = 10
 _FEWEST_CLUSTERS = 5
 _MOST_CLUSTERS = 1000
-_STRETCHES = 30
+_LIFE_GROUPS = 30
 _RISK_LEVELS = 512
 
 
@@ -46,7 +46,7 @@ def choose_clusters(machine: Ints, life: Ints) -> tuple[Ints, str]:
     if len(np.unique(machine)) >= FEWEST_MACHINES:
         return machine, "machines"
     order = np.unique(life, return_inverse=True)[1]
-    return order * _STRETCHES // (order[-1] + 1), "stretches of whole lives"
+    return order * _LIFE_GROUPS // (order[-1] + 1), "stretches of whole lives"
 
 
 class Resampler:

@@ -22,7 +22,15 @@ _PER_ENTRY = 12
 _EARLIER_MARKS = 16
 
 
+class TrackerStages(NamedTuple):
+    """What the tracker follows for the forecasters, besides the modes."""
+
+    signals: Signals | None = None
+    phases: Chain | None = None
+
+
 class Examples(NamedTuple):
+    stages: TrackerStages
     outlook: Outlook
     row: Ints
     """The reading in the log that each example follows."""
@@ -35,7 +43,7 @@ class Examples(NamedTuple):
         return self.outlook.time
 
 
-class Itinerary:
+class ExampleSampler:
     """Which readings become examples. Every collection has the same rows in the same order."""
 
     def __init__(self, model: Model, events: Events, columns: Ints, life: float, seed: int) -> None:
@@ -50,8 +58,8 @@ class Itinerary:
         if model.kinds:
             self._replay = _late_entries(events, life, int(room * _ENTRIES), random)
 
-    def collect(self, signals: Signals | None, phases: Chain | None) -> Examples:
-        model = self._model
+    def collect(self, stages: TrackerStages) -> Examples:
+        model, (signals, phases) = self._model, stages
         tracker = Tracker(model, starts_new=model.layout.run_to_failure, signals=signals, phases=phases)
         outlooks, row = self._follow(tracker, self._events, self._kept)
         natural = len(row)
@@ -59,7 +67,9 @@ class Itinerary:
             rows, events, kept = self._replay
             replayed, places = self._follow(Tracker(model, signals=signals, phases=phases), events, kept)
             outlooks, row = outlooks + replayed, np.concatenate([row, rows[places]])
-        return Examples(Outlook.join(outlooks), row, self._events.machine[row], np.arange(len(row)) < natural)
+        return Examples(
+            stages, Outlook.join(outlooks), row, self._events.machine[row], np.arange(len(row)) < natural
+        )
 
     def _follow(self, tracker: Tracker, events: Events, kept: Flags) -> tuple[list[Outlook], Ints]:
         outlooks, places = [], []
@@ -74,23 +84,23 @@ class Itinerary:
 def _late_entries(
     events: Events, life: float, most: int, random: np.random.Generator
 ) -> tuple[Ints, Events, Flags]:
-    """Stretches that start at random rows, each as a machine of its own. Half know their earlier marks."""
+    """Histories entered at random rows, each as a machine of its own. Half know their earlier marks."""
     count, length = len(events.time), int(1.5 * life) + 2
     entries = int(np.clip(min(_ENTRIES_PER_LIFE * count / life, _MOST_REPLAYED / length), 4, most))
     starts = np.sort(random.integers(0, count, entries))
     history = np.searchsorted(events.machine, [events.machine[starts], events.machine[starts] + 1])
     marked = np.flatnonzero(events.marks)
-    stretches, kept, dated = [], [], []
+    parts, kept, dated = [], [], []
     for start, first, end in zip(starts.tolist(), *history.tolist(), strict=True):
         earlier = marked[np.searchsorted(marked, first) : np.searchsorted(marked, start)][-_EARLIER_MARKS:]
         earlier = earlier[: len(earlier) * random.integers(2)]
         seen = np.arange(min(end - start, length))
-        stretches += [np.concatenate([earlier, start + seen])]
-        dated += [np.arange(len(stretches[-1])) < len(earlier)]
+        parts += [np.concatenate([earlier, start + seen])]
+        dated += [np.arange(len(parts[-1])) < len(earlier)]
         # A forecast changes fastest over the first few readings, so those are sampled most densely.
         chance = 1 / (seen + life / 10)
         kept += [np.zeros(len(earlier), np.bool_), random.random(len(seen)) < chance * _PER_ENTRY / 2]
-    rows = np.concatenate(stretches)
-    replay = events.take(rows)._replace(machine=np.repeat(np.arange(entries), [len(s) for s in stretches]))
+    rows = np.concatenate(parts)
+    replay = events.take(rows)._replace(machine=np.repeat(np.arange(entries), [len(s) for s in parts]))
     replay.values[np.concatenate(dated)] = np.nan
     return rows, replay, np.concatenate(kept)

@@ -9,21 +9,21 @@ from typing import Self, TypeVar
 import numpy as np
 
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.offline_training.modes.sequences import Pieces
-from modewatch.offline_training.modes.units import Units
+from modewatch.offline_training.modes.networks.units import Units
+from modewatch.offline_training.modes.sequences import Slices
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BATCH_ROWS = 8_192
-_LONGEST_PIECE = 65_536
+_LONGEST_SLICE = 65_536
 # How often a whole row is taken to be rubbish, such as a logger's fill value in every column.
 _RUBBISH_RATE = 1e-7
 
 
 @dataclass(frozen=True)
 class Batch:
-    """N steps in S pieces, which show R distinct rows."""
+    """N steps in S slices, which show R distinct rows."""
 
     units: Units
     values: Floats
@@ -39,21 +39,21 @@ class Batch:
     offsets: Ints
     """(S + 1,)"""
     entry: Ints
-    """(S,) 0 for a piece that opens its sequence, 1 for one that begins midway."""
+    """(S,) 0 for a slice that opens its sequence, 1 for one that begins midway."""
     readings: int
     """How many steps have a reading."""
 
     @classmethod
-    def of(cls, values: Floats, pieces: Pieces, units: Units) -> Self:
-        standard, rows = _distinct(units, units.standardise(values[pieces.rows]))
+    def of(cls, values: Floats, slices: Slices, units: Units) -> Self:
+        standard, rows = _distinct(units, units.standardise(values[slices.rows]))
         missing, levels = np.isnan(standard), np.array(units.levels)
         columns = np.ones((len(levels) + 1, len(standard)))
         columns[:-1] = np.where(missing, 0, standard).T
         surprise = np.where(levels > 0, np.log(np.maximum(levels, 1)), np.log(np.pi * (1 + standard**2)))
         rubbish = np.log(_RUBBISH_RATE) - np.where(missing, 0, surprise).sum(axis=1)
-        read, entry = missing.sum(axis=1) < len(levels), (~pieces.opens).astype(np.int64)
+        read, entry = missing.sum(axis=1) < len(levels), (~slices.opens).astype(np.int64)
         return cls(
-            units, standard, columns, read, rubbish, rows, pieces.offsets, entry, int(read[rows].sum())
+            units, standard, columns, read, rubbish, rows, slices.offsets, entry, int(read[rows].sum())
         )
 
 
@@ -86,12 +86,12 @@ class Batches:
         return cls(batch.units, [lambda: batch])
 
     @classmethod
-    def of(cls, values: Floats, pieces: Pieces, units: Units, pool: Executor | None, *, hold: bool) -> Self:
-        def maker(bundle: Pieces) -> Callable[[], Batch]:
+    def of(cls, values: Floats, slices: Slices, units: Units, pool: Executor | None, *, hold: bool) -> Self:
+        def maker(bundle: Slices) -> Callable[[], Batch]:
             held = Batch.of(values, bundle, units) if hold else None
             return lambda: held or Batch.of(values, bundle, units)
 
-        return cls(units, [maker(bundle) for bundle in pieces.cut(_LONGEST_PIECE).bundles(_BATCH_ROWS)], pool)
+        return cls(units, [maker(bundle) for bundle in slices.cut(_LONGEST_SLICE).bundles(_BATCH_ROWS)], pool)
 
     def each(self, work: Callable[[Batch], Result]) -> Iterator[Result]:
         """The result for each batch, in their order."""

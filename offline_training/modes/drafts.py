@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from modewatch.models.hmm import graphs
-from modewatch.models.hmm.likelihood.packing import CENTRE, RATE, SPREAD, Packed, lay_out, pack, unpack
 from modewatch.models.hmm.model import Hmm
+from modewatch.models.hmm.packing import CENTRE, RATE, SPREAD, Packed, lay_out, pack, unpack
 from modewatch.models.records import Floats
-from modewatch.offline_training.modes.units import Units
+from modewatch.offline_training.modes.networks.units import Units
 
 LEAST_OUTLIER_RATE = 1e-4
 
@@ -20,7 +20,7 @@ class Draft:
     structures: tuple[graphs.Structure, ...]
     packed: Packed
     starts: Floats
-    """(2, K) the mode at the start of a sequence, and at the start of a piece cut from the middle of one."""
+    """(2, K) the mode at the start of a sequence, and at the start of a slice cut from the middle of one."""
     transition: Floats
 
     @classmethod

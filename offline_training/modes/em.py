@@ -1,4 +1,4 @@
-"""Structural EM (section 3.4): EM on the numbers, with a search for the arcs between spells of it."""
+"""Structural EM (section 3.4): EM on the numbers, with a search for the arcs between rounds of it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from modewatch.models.compiled import kernel
 from modewatch.models.hmm.emissions import score_rows
 from modewatch.models.hmm.graphs import Structure
 from modewatch.models.hmm.inference import filter_rows, smooth_rows
-from modewatch.models.hmm.likelihood.packing import RATE, Packed, lay_out
+from modewatch.models.hmm.packing import RATE, Packed, lay_out
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.offline_training.modes.batches import Batch, Batches
 from modewatch.offline_training.modes.drafts import LEAST_OUTLIER_RATE, Draft
@@ -22,7 +22,7 @@ from modewatch.offline_training.modes.networks.estimation import (
     table_cells,
     tally,
 )
-from modewatch.offline_training.modes.networks.scores import Scores
+from modewatch.offline_training.modes.networks.scores import FamilyScores
 
 FAMILIES = ("asymmetric", "independent", "shared", "tree")
 _MOST_OUTLIER_RATE = 0.02
@@ -115,7 +115,7 @@ def emit(packed: Packed, batch: Batch, doubt: Flags | None = None) -> Floats:
 
 
 def log_likelihood(starts: Floats, transition: Floats, emitted: Floats, batch: Batch) -> Floats:
-    """(S,) of each piece."""
+    """(S,) of each slice."""
     return filter_rows(starts[batch.entry], transition, emitted, batch.rows, batch.offsets).log_likelihood
 
 
@@ -222,7 +222,9 @@ def mode_scores(
                 rows.append(completed.rows)
                 weights.append(completed.weights)
         penalty = penalty_share * 0.5 * np.log(sum(each.weights[mode].sum() for _, each in parts) + _FEW)
-        scores = Scores(data.units, np.concatenate(rows), np.concatenate(weights), penalty, regimes_apart)
+        scores = FamilyScores(
+            data.units, np.concatenate(rows), np.concatenate(weights), penalty, regimes_apart
+        )
         return scores.neighbours
 
     return neighbours

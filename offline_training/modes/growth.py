@@ -8,11 +8,11 @@ import numpy as np
 from modewatch.models.records import Floats, Ints
 from modewatch.offline_training.modes import em
 from modewatch.offline_training.modes.batches import Batch, Batches
-from modewatch.offline_training.modes.cuts import Cutter
 from modewatch.offline_training.modes.drafts import Draft
 from modewatch.offline_training.modes.em import Effort, Expectation, Fit
 from modewatch.offline_training.modes.networks import search
 from modewatch.offline_training.modes.networks.estimation import plain_numbers
+from modewatch.offline_training.modes.split_proposals import SplitProposer
 
 GROWING = Effort(tolerance=3e-4, iterations=15, searches=2, regimes_apart=True, from_empty=False)
 _TWIN_ITERATIONS = 4
@@ -30,7 +30,7 @@ class Grower:
     def __init__(self, batch: Batch, family: str, outliers: bool, random: np.random.Generator) -> None:
         self._batch, self._family, self._outliers, self._random = batch, family, outliers, random
         self._data = Batches.single(batch)
-        self._cutter = Cutter(batch, random)
+        self._proposer = SplitProposer(batch, random)
 
     def first(self) -> Fit:
         """The fit with one mode."""
@@ -50,7 +50,7 @@ class Grower:
         """A fit with more modes, none of them empty."""
         expected, emitted = em.expect(draft, self._batch), em.emit(draft.packed, self._batch)
         rated = []
-        for sides in self._cutter.sides(expected.weights, emitted):
+        for sides in self._proposer.sides(expected.weights, emitted):
             rated += self._splits(draft, expected, emitted, sides, by)
         rated.sort(key=lambda pair: -pair[0])
         drafts = [_split(draft, *split) for _, split in rated[:_FINALISTS]]

@@ -20,8 +20,8 @@ from modewatch.offline_training.modes.batches import Batch, Batches
 from modewatch.offline_training.modes.drafts import Draft
 from modewatch.offline_training.modes.em import FAMILIES, Effort, Fit
 from modewatch.offline_training.modes.growth import GROWING, Grower
-from modewatch.offline_training.modes.sequences import Pieces, Sequences, draw, whole
-from modewatch.offline_training.modes.units import Units
+from modewatch.offline_training.modes.networks.units import Units
+from modewatch.offline_training.modes.sequences import Sequences, Slices, draw, whole
 
 USUAL_MOST_MODES = 12
 MOST_MODES = 64
@@ -68,14 +68,14 @@ def learn_modes(
     _check(sequences, modes, family, start_from, most_modes)
     cost, readings = _costs(sequences)
     if readings < max(modes or 1, 1):
-        mend = f"Ask for at most {readings} modes." if readings else "Check the sensor columns."
-        raise InputError(f"There are only {readings} steps with a reading to learn modes from. {mend}")
+        advice = f"Ask for at most {readings} modes." if readings else "Check the sensor columns."
+        raise InputError(f"There are only {readings} steps with a reading to learn modes from. {advice}")
     # BLAS would split its sums by the number of cores, and round them differently.
     with threadpool_limits(1), ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
         random = np.random.default_rng(seed % 2**64)
-        pieces = whole(sequences)
-        large = draw(pieces, cost, _STRUCTURE_BUDGET, random)
-        small = draw(pieces, cost, _SELECTION_BUDGET, random)
+        slices = whole(sequences)
+        large = draw(slices, cost, _STRUCTURE_BUDGET, random)
+        small = draw(slices, cost, _SELECTION_BUDGET, random)
         units = Units.of(sequences.levels, sequences.values[large.rows])
         learner = _Learner(sequences, small, units, family, outliers, random, pool, progress)
         curve: tuple[SelectionPoint, ...] = ()
@@ -87,16 +87,16 @@ def learn_modes(
             drafts, curve = learner.validated(min(most_modes, max(readings // 10, 1)), thorough)
             draft = learner.best_of(drafts)
         fit = learner.final(draft, large, modes)
-        if large is not pieces:
-            fit = learner.polished(fit, pieces, int(np.clip(_PASSES_BUDGET / cost.sum(dtype=float), 1, 50)))
-    draft = fit.draft if start_from is not None else _earliest_first(fit.draft, pieces)
+        if large is not slices:
+            fit = learner.polished(fit, slices, int(np.clip(_PASSES_BUDGET / cost.sum(dtype=float), 1, 50)))
+    draft = fit.draft if start_from is not None else _earliest_first(fit.draft, slices)
     return LearnedModes(draft.finished(units), fit.converged, fit.iterations, curve)
 
 
 @dataclass(frozen=True)
 class _Learner:
     sequences: Sequences
-    sample: Pieces
+    sample: Slices
     units: Units
     family: str
     outliers: bool
@@ -162,10 +162,10 @@ class _Learner:
             self.pool.map(Grower.improve, growers, fits, [_IMPROVEMENTS] * 2), key=attrgetter("rank")
         ).draft
 
-    def final(self, draft: Draft, pieces: Pieces, wanted: int | None) -> Fit:
+    def final(self, draft: Draft, slices: Slices, wanted: int | None) -> Fit:
         """Run structural EM to the end. Modes that empty are dropped, or replaced if a number is wanted."""
         self.progress(f"fitting {counted(draft.modes, 'mode')}")
-        data = Batches.of(self.sequences.values, pieces, self.units, self.pool, hold=True)
+        data = Batches.of(self.sequences.values, slices, self.units, self.pool, hold=True)
         fit, replacements = em.fit(draft, data, self.family, _FINAL), 2
         while len(fit.empty) and fit.draft.modes > 1:
             draft = fit.draft.take(np.delete(range(fit.draft.modes), fit.totals.sizes.argmin()).tolist())
@@ -176,10 +176,10 @@ class _Learner:
             self.progress(f"the readings fill only {fit.draft.modes} of the {wanted} modes asked for")
         return fit
 
-    def polished(self, fit: Fit, pieces: Pieces, passes: int) -> Fit:
+    def polished(self, fit: Fit, slices: Slices, passes: int) -> Fit:
         """Go on with the arcs held, on data too large to keep ready."""
-        self.progress(f"refining on all {pieces.length.sum():,} steps")
-        data = Batches.of(self.sequences.values, pieces, self.units, self.pool, hold=False)
+        self.progress(f"refining on all {slices.length.sum():,} steps")
+        data = Batches.of(self.sequences.values, slices, self.units, self.pool, hold=False)
         more = em.refine(fit.draft, data, GROWING.tolerance, passes)
         return Fit(
             more.draft, more.totals, fit.iterations + more.iterations, fit.converged and more.converged
@@ -216,10 +216,10 @@ def _costs(sequences: Sequences) -> tuple[NDArray[np.float32], int]:
     return cost, readings
 
 
-def _earliest_first(draft: Draft, pieces: Pieces) -> Draft:
+def _earliest_first(draft: Draft, slices: Slices) -> Draft:
     """Number the modes by when in a sequence they tend to come, so that wear reads from first to last."""
     belief, beliefs = draft.starts[0], []
-    stride = np.linalg.matrix_power(draft.transition, max(int(pieces.length.mean()) // 100, 1))
+    stride = np.linalg.matrix_power(draft.transition, max(int(slices.length.mean()) // 100, 1))
     for _ in range(100):
         beliefs.append(belief)
         belief = belief @ stride

@@ -1,4 +1,4 @@
-"""What the modes are learned from, and the pieces that sampling and cross-validation cut it into."""
+"""What the modes are learned from, and the slices that sampling and cross-validation cut it into."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,7 +16,7 @@ _FEWEST_MACHINES = 10
 
 @dataclass(frozen=True)
 class Sequences:
-    """S runs of evenly spaced steps, laid end to end."""
+    """S sequences of evenly spaced steps, laid end to end."""
 
     values: Floats
     """(N, D) readings and category codes. NaN is missing, and a row of NaN is a gap."""
@@ -36,37 +36,37 @@ class Sequences:
             raise ValueError("offsets must rise from 0 to the number of rows")
 
 
-class Pieces(NamedTuple):
-    """Stretches of consecutive rows, each within one sequence."""
+class Slices(NamedTuple):
+    """Parts of sequences: consecutive rows that lie within one of them."""
 
     first: Ints
     length: Ints
     opens: Flags
-    """Whether the piece is the beginning of its sequence."""
+    """Whether the slice is the beginning of its sequence."""
     machine: Ints
 
     @property
     def offsets(self) -> Ints:
-        """Where each piece starts once they are laid end to end, then their total length."""
+        """Where each slice starts once they are laid end to end, then their total length."""
         return np.concatenate([[0], np.cumsum(self.length)])
 
     @property
     def rows(self) -> Ints:
         return np.repeat(self.first - self.offsets[:-1], self.length) + np.arange(self.length.sum())
 
-    def take(self, which: Ints | Flags) -> "Pieces":
-        return Pieces(self.first[which], self.length[which], self.opens[which], self.machine[which])
+    def take(self, which: Ints | Flags) -> "Slices":
+        return Slices(self.first[which], self.length[which], self.opens[which], self.machine[which])
 
-    def cut(self, longest: int) -> "Pieces":
-        """Cut each piece into near-equal ones of at most this length. Empty ones go."""
+    def cut(self, longest: int) -> "Slices":
+        """Cut each slice into near-equal ones of at most this length. Empty ones go."""
         parts = -(-self.length // longest)
         source = self.take(np.repeat(np.arange(len(parts)), parts))
         part = np.arange(parts.sum()) - np.repeat(np.cumsum(parts) - parts, parts)
         begin, end = (source.length * edge // np.repeat(parts, parts) for edge in (part, part + 1))
-        return Pieces(source.first + begin, end - begin, source.opens & (part == 0), source.machine)
+        return Slices(source.first + begin, end - begin, source.opens & (part == 0), source.machine)
 
-    def bundles(self, rows: int) -> list["Pieces"]:
-        """Neighbouring pieces in near-equal bundles of about this many rows."""
+    def bundles(self, rows: int) -> list["Slices"]:
+        """Neighbouring slices in near-equal bundles of about this many rows."""
         offsets = self.offsets
         bundle = offsets[:-1] * -(-offsets[-1] // rows) // offsets[-1]
         return [
@@ -74,38 +74,38 @@ class Pieces(NamedTuple):
         ]
 
 
-def whole(sequences: Sequences) -> Pieces:
-    """Each sequence that has any rows, as one piece."""
+def whole(sequences: Sequences) -> Slices:
+    """Each sequence that has any rows, as one slice."""
     offsets = np.asarray(sequences.offsets, np.int64)
-    pieces = Pieces(
+    slices = Slices(
         offsets[:-1], np.diff(offsets), np.ones(len(offsets) - 1, bool), np.asarray(sequences.machine)
     )
-    return pieces.take(pieces.length > 0)
+    return slices.take(slices.length > 0)
 
 
-def draw(pieces: Pieces, cost: NDArray[np.float32], budget: float, random: np.random.Generator) -> Pieces:
-    """All the pieces if the budget covers their rows' costs, else as many random blocks as it does."""
+def draw(slices: Slices, cost: NDArray[np.float32], budget: float, random: np.random.Generator) -> Slices:
+    """All the slices if the budget covers their rows' costs, else as many random blocks as it does."""
     mean_cost = float(cost.mean(dtype=np.float64))
     if mean_cost * len(cost) <= budget:
-        return pieces
-    blocks = pieces.cut(max(int(budget / mean_cost / _BLOCKS_DRAWN), _SHORTEST_BLOCK))
+        return slices
+    blocks = slices.cut(max(int(budget / mean_cost / _BLOCKS_DRAWN), _SHORTEST_BLOCK))
     order = random.permutation(len(blocks.first))
     spent = np.cumsum(np.add.reduceat(cost, blocks.first)[order], dtype=np.float64)
     return blocks.take(np.sort(order[: np.searchsorted(spent, budget) + 1]))
 
 
-def deal(pieces: Pieces, folds: int, random: np.random.Generator) -> tuple[Pieces, Ints, Ints]:
-    """Pieces for cross-validation, with each one's group and fold.
+def deal(slices: Slices, folds: int, random: np.random.Generator) -> tuple[Slices, Ints, Ints]:
+    """Slices for cross-validation, with each one's group and fold.
 
     A group is a machine if there are enough of them to fill the folds evenly, else a block of time.
     """
-    rows = int(pieces.length.sum())
-    group = np.unique(pieces.machine, return_inverse=True)[1]
-    sizes = np.bincount(group, pieces.length)
+    rows = int(slices.length.sum())
+    group = np.unique(slices.machine, return_inverse=True)[1]
+    sizes = np.bincount(group, slices.length)
     if len(sizes) < _FEWEST_MACHINES or sizes.max() > rows / folds:
-        pieces = pieces.cut(max(rows // (_BLOCKS_PER_FOLD * folds), min(_SHORTEST_BLOCK, rows // folds), 1))
-        group, sizes = np.arange(len(pieces.first)), pieces.length.astype(float)
+        slices = slices.cut(max(rows // (_BLOCKS_PER_FOLD * folds), min(_SHORTEST_BLOCK, rows // folds), 1))
+        group, sizes = np.arange(len(slices.first)), slices.length.astype(float)
     order = random.permutation(len(sizes))
     fold = np.empty(len(sizes), np.int64)
     fold[order] = (np.cumsum(sizes[order]) - sizes[order] / 2) * folds // rows
-    return pieces, group, fold[group]
+    return slices, group, fold[group]

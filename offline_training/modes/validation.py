@@ -17,8 +17,8 @@ from modewatch.offline_training.modes.drafts import Draft
 from modewatch.offline_training.modes.em import Fit
 from modewatch.offline_training.modes.growth import GROWING, Grower
 from modewatch.offline_training.modes.networks.estimation import plain_numbers
-from modewatch.offline_training.modes.sequences import Pieces, deal
-from modewatch.offline_training.modes.units import Units
+from modewatch.offline_training.modes.networks.units import Units
+from modewatch.offline_training.modes.sequences import Slices, deal
 
 Progress = Callable[[str], None]
 
@@ -38,14 +38,14 @@ _PRICE_SHARE, _MOST_PRICE = 0.05, 0.25
 _RARE_SHARE, _UNEXPLAINED = 0.003, 10.0
 
 
-class Fold(NamedTuple):
+class BatchFold(NamedTuple):
     training: Batch
     held_out: Batch
     groups: Ints
-    """The machine or block of time that each held-out piece belongs to."""
+    """The machine or block of time that each held-out slice belongs to."""
 
 
-class Trial(NamedTuple):
+class ModeCountTrial(NamedTuple):
     """One number of modes."""
 
     drafts: list[Draft]
@@ -58,31 +58,31 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True)
 class Folds:
-    folds: list[Fold]
+    folds: list[BatchFold]
     readings: Floats
     """(G,) each group's rows with a reading."""
 
     @classmethod
     def of(
-        cls, values: Floats, pieces: Pieces, units: Units, count: int, random: np.random.Generator
+        cls, values: Floats, slices: Slices, units: Units, count: int, random: np.random.Generator
     ) -> Self:
-        pieces, group, fold = deal(pieces, count, random)
+        slices, group, fold = deal(slices, count, random)
         folds, readings = [], np.zeros(group.max() + 1)
         for held in (fold == each for each in np.unique(fold) if (fold != each).any()):
-            training, held_out = (Batch.of(values, pieces.take(part), units) for part in (~held, held))
+            training, held_out = (Batch.of(values, slices.take(part), units) for part in (~held, held))
             if training.readings:
-                folds.append(Fold(training, held_out, group[held]))
-                np.add.at(readings, np.repeat(group[held], pieces.length[held]), held_out.read[held_out.rows])
+                folds.append(BatchFold(training, held_out, group[held]))
+                np.add.at(readings, np.repeat(group[held], slices.length[held]), held_out.read[held_out.rows])
         return cls(folds, readings)
 
-    def trial(self, drafts: list[Draft]) -> Trial:
+    def trial(self, drafts: list[Draft]) -> ModeCountTrial:
         """Score each fold's held-out rows by the draft that was fitted without them."""
         scores, explained = np.zeros(len(self.readings)), []
         for (_, batch, groups), draft in zip(self.folds, drafts, strict=True):
             emitted = em.emit(draft.packed, batch)
             np.add.at(scores, groups, em.log_likelihood(draft.starts, draft.transition, emitted, batch))
             explained.append(emitted.max(axis=1)[batch.rows[batch.read[batch.rows]]])
-        return Trial(drafts, scores, np.concatenate(explained))
+        return ModeCountTrial(drafts, scores, np.concatenate(explained))
 
 
 def counts_up_to(most: int) -> Iterator[int]:
@@ -96,7 +96,7 @@ def counts_up_to(most: int) -> Iterator[int]:
 
 def by_growing(
     folds: Folds, growers: list[Grower], most: int, pool: Executor, progress: Progress
-) -> list[Trial]:
+) -> list[ModeCountTrial]:
     """The default. Each fold grows its own modes, so nothing held out leaks into them.
 
     A mode added late often makes up for an early mistake. So the folds then shed modes again, and keep
@@ -104,10 +104,10 @@ def by_growing(
     """
     fits: list[list[Fit]] = []
 
-    def trial(row: list[Fit]) -> Trial:
+    def trial(row: list[Fit]) -> ModeCountTrial:
         return folds.trial([fit.draft for fit in row])
 
-    def grown(modes: int) -> Trial:
+    def grown(modes: int) -> ModeCountTrial:
         if fits:
             fits.append(
                 list(pool.map(Grower.resize, growers, [fit.draft for fit in fits[-1]], repeat(modes)))
@@ -153,30 +153,32 @@ def from_scratch(draft: Draft, batch: Batch, family: str) -> Fit:
 
 def by_restarting(
     folds: Folds,
-    grown: list[Trial],
+    grown: list[ModeCountTrial],
     starts: Callable[[int], list[Draft]],
     family: str,
     most: int,
     pool: Executor,
     progress: Progress,
-) -> list[Trial]:
+) -> list[ModeCountTrial]:
     """The paper's protocol: fit every random start on every fold, and keep the one that generalises best.
 
     The `grown` trials compete too, as random starts often lock up where modes overlap.
     """
 
-    def attempt(start: Draft) -> Trial:
+    def attempt(start: Draft) -> ModeCountTrial:
         return folds.trial([from_scratch(start, fold.training, family).draft for fold in folds.folds])
 
-    def best(modes: int) -> Trial:
+    def best(modes: int) -> ModeCountTrial:
         rivals = [trial for trial in grown if trial.drafts[0].modes == modes]
         return max([*rivals, *pool.map(attempt, starts(modes))], key=lambda trial: trial.held_out.sum())
 
     return _while_helpful(folds, map(best, counts_up_to(most)), progress)
 
 
-def _while_helpful(folds: Folds, trials: Iterator[Trial], progress: Progress) -> list[Trial]:
-    tried: list[Trial] = []
+def _while_helpful(
+    folds: Folds, trials: Iterator[ModeCountTrial], progress: Progress
+) -> list[ModeCountTrial]:
+    tried: list[ModeCountTrial] = []
     for trial in trials:
         tried.append(trial)
         curve = _curve(folds.readings, tried)
@@ -186,7 +188,7 @@ def _while_helpful(folds: Folds, trials: Iterator[Trial], progress: Progress) ->
     return tried
 
 
-def choose(folds: Folds, tried: list[Trial]) -> tuple[Trial, tuple[SelectionPoint, ...]]:
+def choose(folds: Folds, tried: list[ModeCountTrial]) -> tuple[ModeCountTrial, tuple[SelectionPoint, ...]]:
     """The smallest number of modes within a standard error of the best, or fewer if the score only creeps."""
     curve = _curve(folds.readings, tried)
     chosen, levels = _near_best(curve), tried[0].drafts[0].levels
@@ -200,11 +202,11 @@ def choose(folds: Folds, tried: list[Trial]) -> tuple[Trial, tuple[SelectionPoin
     return tried[int(np.where(enough, scores - price * counts, -np.inf).argmax())], curve
 
 
-def _curve(readings: Floats, tried: list[Trial]) -> tuple[SelectionPoint, ...]:
+def _curve(readings: Floats, tried: list[ModeCountTrial]) -> tuple[SelectionPoint, ...]:
     best = max(tried, key=lambda trial: trial.held_out.sum()).held_out
     rows, groups = readings.sum(), max(int(np.count_nonzero(readings)), 2)
 
-    def point(trial: Trial) -> SelectionPoint:
+    def point(trial: ModeCountTrial) -> SelectionPoint:
         shortfall = best - trial.held_out
         scatter = shortfall - readings * shortfall.sum() / rows
         error = np.sqrt((scatter @ scatter) * groups / (groups - 1)) / rows

@@ -6,7 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.records import Flags, Floats
-from modewatch.offline_training.pomm.phit import Draft, Effort, Evidence, Fit, normalised, pomm_phit
+from modewatch.offline_training.pomm.phit import (
+    Evidence,
+    PhitLimits,
+    PommDraft,
+    PommFit,
+    normalised,
+    pomm_phit,
+)
 
 _OPENING = 0.02
 _JITTER = 0.7
@@ -17,12 +24,12 @@ class Search(NamedTuple):
     """n_r: the starts tried in each block probed."""
     blocks: int
     """The most blocks probed for one new state. Beyond it, they are drawn by how much they are used."""
-    probe: Effort
-    local: Effort
-    whole: Effort
+    probe: PhitLimits
+    local: PhitLimits
+    whole: PhitLimits
 
 
-def grow(fit: Fit, evidence: Evidence, search: Search, random: np.random.Generator) -> Iterator[Fit]:
+def grow(fit: PommFit, evidence: Evidence, search: Search, random: np.random.Generator) -> Iterator[PommFit]:
     """Yield fits of one more state each, for as long as the caller asks."""
     while True:
         probed, local = max(_probe_blocks(fit, evidence, search, random), key=lambda p: p[0].log_likelihood)
@@ -32,8 +39,8 @@ def grow(fit: Fit, evidence: Evidence, search: Search, random: np.random.Generat
 
 
 def _probe_blocks(
-    fit: Fit, evidence: Evidence, search: Search, random: np.random.Generator
-) -> Iterator[tuple[Fit, Flags]]:
+    fit: PommFit, evidence: Evidence, search: Search, random: np.random.Generator
+) -> Iterator[tuple[PommFit, Flags]]:
     letters = fit.draft.letters
     use = fit.expectation.moves.sum(axis=(1, 2)) + 1e-9
     blocks, block_of = np.unique(letters, return_inverse=True)
@@ -47,8 +54,8 @@ def _probe_blocks(
 
 
 def add_state(
-    draft: Draft, state: int, random: np.random.Generator, *, in_series: bool
-) -> tuple[Draft, Flags]:
+    draft: PommDraft, state: int, random: np.random.Generator, *, in_series: bool
+) -> tuple[PommDraft, Flags]:
     """Add a twin of `state` to its block. Also returns the local moves: into, within and out of it.
 
     A twin in series follows the state, which narrows the law of the time spent there. One in parallel is an
@@ -76,7 +83,7 @@ def add_state(
     moves[:, :, twin] += _OPENING * moves[:, :, block].sum(axis=2) / block.sum()
     moves[twin] += _OPENING * moves[block].mean(axis=0)
     local = (block[:, None] | block)[:, None, :]
-    return Draft(letters, normalised(moves), entries), local
+    return PommDraft(letters, normalised(moves), entries), local
 
 
 def _put_in_series(moves: Floats, first: int, second: int) -> None:

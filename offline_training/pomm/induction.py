@@ -14,7 +14,7 @@ from modewatch.models.pomm.passages import observe_passages
 from modewatch.models.records import Ints
 from modewatch.offline_training.pomm.growth import Search, grow
 from modewatch.offline_training.pomm.pairs import Pair, PassageEvidence, select_pairs
-from modewatch.offline_training.pomm.phit import Draft, Effort, Fit, normalised, pomm_phit
+from modewatch.offline_training.pomm.phit import PhitLimits, PommDraft, PommFit, normalised, pomm_phit
 
 MAX_STATES = 256
 _PATIENCE = 3
@@ -54,9 +54,9 @@ def pomm_struct(
     evidence = PassageEvidence(observed, weights)
     entries = np.zeros((alphabet[-1] + 1, len(chain.letters)))
     entries[alphabet] = [chain.entry(letter) for letter in alphabet]
-    search = Search(restarts, len(alphabet), Effort(25, trims=0), Effort(50, trims=1), Effort())
+    search = Search(restarts, len(alphabet), PhitLimits(25, trims=0), PhitLimits(50, trims=1), PhitLimits())
     first = pomm_phit(
-        Draft(np.array(chain.letters), chain.transition[:, None], entries), evidence, search.whole
+        PommDraft(np.array(chain.letters), chain.transition[:, None], entries), evidence, search.whole
     )
     fits, kept = [first], 1
     growth = grow(first, evidence, search, np.random.default_rng(seed))
@@ -105,7 +105,7 @@ def _as_letters(sequences: Iterable[ArrayLike]) -> list[Ints]:
     return [sequence.astype(np.int64) for sequence in sample]
 
 
-def _as_pomm(fit: Fit, opening: Ints) -> Pomm:
+def _as_pomm(fit: PommFit, opening: Ints) -> Pomm:
     draft = fit.draft
     start = opening @ draft.entries / opening.sum()
     return Pomm(letters=tuple(draft.letters.tolist()), start=start, transition=draft.moves[:, 0])

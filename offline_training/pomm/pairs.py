@@ -6,15 +6,15 @@ from typing import TypeAlias
 import numpy as np
 
 from modewatch.models.pomm.model import Pomm
-from modewatch.models.pomm.passages import Passages, jensen_shannon
+from modewatch.models.pomm.passages import LetterPassages, jensen_shannon
 from modewatch.models.pomm.table import IMPOSSIBLE, PassageTable, table_rows
 from modewatch.models.records import Floats, Ints
-from modewatch.offline_training.pomm.phit import Draft, Expectation
+from modewatch.offline_training.pomm.phit import ExpectedCounts, PommDraft
 
 Pair: TypeAlias = tuple[int, int]
 
 
-def select_pairs(pomm: Pomm, observed: Mapping[Pair, Passages], count: int | None) -> dict[Pair, float]:
+def select_pairs(pomm: Pomm, observed: Mapping[Pair, LetterPassages], count: int | None) -> dict[Pair, float]:
     """The `count` pairs whose observed law is furthest from the model's, weighted by that divergence."""
     divergences = {}
     for pair, passages in observed.items():
@@ -29,11 +29,11 @@ def select_pairs(pomm: Pomm, observed: Mapping[Pair, Passages], count: int | Non
 class PassageEvidence:
     """The weighted log-likelihood of passage times. Row a of a draft's entries starts those from letter a.
 
-    Passages to one target share a table and a backward sweep, so an iteration costs
+    LetterPassages to one target share a table and a backward sweep, so an iteration costs
     O(targets x longest passage x states^2), whatever the number of sources and of distinct times.
     """
 
-    def __init__(self, observed: Mapping[Pair, Passages], weights: Mapping[Pair, float]) -> None:
+    def __init__(self, observed: Mapping[Pair, LetterPassages], weights: Mapping[Pair, float]) -> None:
         self._targets: list[tuple[int, Ints, Floats]] = []
         for target in sorted({target for _, target in weights}):
             pairs = [pair for pair in weights if pair[1] == target]
@@ -44,7 +44,7 @@ class PassageEvidence:
             ]
             self._targets.append((target, np.array([source for source, _ in pairs]), np.array(tallies)))
 
-    def expect(self, draft: Draft) -> Expectation:
+    def expect(self, draft: PommDraft) -> ExpectedCounts:
         transition = draft.moves[:, 0]
         by_moves, by_entries = np.zeros_like(transition), np.zeros_like(draft.entries)
         log_likelihood = 0.0
@@ -57,4 +57,4 @@ class PassageEvidence:
             by_taboo, by_hit = table.gradient(pulls.T @ draft.entries[sources])
             by_moves += np.where(arrives, by_hit[:, None], by_taboo)
             by_entries[sources] += pulls @ table.rows
-        return Expectation(log_likelihood, draft.moves * by_moves[:, None], draft.entries * by_entries)
+        return ExpectedCounts(log_likelihood, draft.moves * by_moves[:, None], draft.entries * by_entries)

@@ -11,8 +11,8 @@ from modewatch.models.chain import Chain
 from modewatch.models.compiled import exact
 from modewatch.models.pomm.table import IMPOSSIBLE, PassageTable, squares, squares_gradient, table_rows
 from modewatch.models.records import Floats, Ints
-from modewatch.offline_training.pomm.histories import UNSEEN, Histories
-from modewatch.offline_training.pomm.phit import Draft, Expectation
+from modewatch.offline_training.pomm.moves import UNSEEN, PackedMoves
+from modewatch.offline_training.pomm.phit import ExpectedCounts, PommDraft
 
 _BINS = 96
 _PRIOR_STEPS = 0.5
@@ -39,7 +39,7 @@ class Prior:
         return self._moves[letters][:, :, letters] / block_sizes, self._entries[:, letters] / block_sizes
 
 
-class _Target(NamedTuple):
+class _KindPassages(NamedTuple):
     layer: int
     length: int
     doublings: int
@@ -48,7 +48,7 @@ class _Target(NamedTuple):
     events: int
 
 
-class _Filtered(NamedTuple):
+class _ForwardPass(NamedTuple):
     operators: Floats
     """(O, P, P) each layer's moves, then stays of 2, 4, ... steps."""
     stays: Floats
@@ -65,7 +65,7 @@ class PathEvidence:
     """log P(paths) + log prior + `passage_weight` x the log-likelihood of each event's mean passage."""
 
     def __init__(
-        self, histories: Histories, prior: Prior, layers: list[int], passage_weight: float = 0
+        self, histories: PackedMoves, prior: Prior, layers: list[int], passage_weight: float = 0
     ) -> None:
         self._histories, self._prior, self._passage_weight = histories, prior, passage_weight
         self._doublings = int(histories.doublings.max())
@@ -73,7 +73,7 @@ class PathEvidence:
         self._targets = [_target(histories, layer) for layer in layers]
         self._letters = np.empty(0, np.int64)
 
-    def expect(self, draft: Draft) -> Expectation:
+    def expect(self, draft: PommDraft) -> ExpectedCounts:
         filtered = self._filter(draft)
         log_likelihood = float(np.log(filtered.evidences).sum())
         by_beliefs, by_moves = np.zeros_like(filtered.beliefs), np.zeros_like(draft.moves)
@@ -93,24 +93,24 @@ class PathEvidence:
             possible = chances > 0
             log_likelihood += float(imagined[possible] @ np.log(chances[possible]))
             counts.append(chances * gradient + imagined * possible)
-        return Expectation(log_likelihood, *counts)
+        return ExpectedCounts(log_likelihood, *counts)
 
-    def forecast_score(self, draft: Draft) -> float:
+    def forecast_score(self, draft: PommDraft) -> float:
         """The mean log-probability of the passage from a step, summed over the kinds."""
         filtered = self._filter(draft)
         unused = np.zeros_like(filtered.beliefs), np.zeros_like(draft.moves)
         return sum(self._passages(draft, filtered, target, 1.0, *unused) for target in self._targets)
 
-    def _filter(self, draft: Draft) -> _Filtered:
+    def _filter(self, draft: PommDraft) -> _ForwardPass:
         if not np.array_equal(draft.letters, self._letters):
             self._lay_out(draft)
         stays = squares(draft.moves[:, 0] * self._same_block, self._doublings)
         operators = np.ascontiguousarray(np.concatenate([draft.moves.swapaxes(0, 1), stays[1:]]))
         entries = np.ascontiguousarray(draft.entries)
         beliefs, evidences = _forward(operators, entries, self._uses, self._lows, self._places)
-        return _Filtered(operators, stays, self._lows, self._places, beliefs, evidences)
+        return _ForwardPass(operators, stays, self._lows, self._places, beliefs, evidences)
 
-    def _lay_out(self, draft: Draft) -> None:
+    def _lay_out(self, draft: PommDraft) -> None:
         """Work out what depends on the blocks alone, once for all the iterations that share them."""
         modes, layers, doublings = self._histories
         self._letters = letters = draft.letters
@@ -123,9 +123,9 @@ class PathEvidence:
 
     def _passages(
         self,
-        draft: Draft,
-        filtered: _Filtered,
-        target: _Target,
+        draft: PommDraft,
+        filtered: _ForwardPass,
+        target: _KindPassages,
         weight: float,
         by_beliefs: Floats,
         by_moves: Floats,
@@ -141,14 +141,14 @@ class PathEvidence:
         return float(weights @ (np.log(chances) + table.log_scales[target.rows]))
 
 
-def _target(histories: Histories, layer: int) -> _Target:
+def _target(histories: PackedMoves, layer: int) -> _KindPassages:
     marked = histories.layers == layer
-    cycles = histories.cycles(marked)
-    longest = int(cycles.remaining.max())
+    positions = histories.positions(marked)
+    longest = int(positions.remaining.max())
     doublings = (longest // _BINS).bit_length()
     length = (longest >> doublings) + 1
-    rows = table_rows(cycles.remaining, cycles.closed, length, doublings)
-    return _Target(layer, length, doublings, rows, int(marked.sum()))
+    rows = table_rows(positions.remaining, positions.closed, length, doublings)
+    return _KindPassages(layer, length, doublings, rows, int(marked.sum()))
 
 
 @exact

@@ -12,7 +12,7 @@ _LEAST_PROBABILITY = 1e-30
 _TRIMMED_SHARE = 0.25
 
 
-class Draft(NamedTuple):
+class PommDraft(NamedTuple):
     """A POMM being fitted. Its states are in the order of their letters, and a zero is a trimmed move."""
 
     letters: Ints
@@ -23,7 +23,7 @@ class Draft(NamedTuple):
     """(E, P) sigma: distributions from which the evidence starts its passages or paths."""
 
 
-class Expectation(NamedTuple):
+class ExpectedCounts(NamedTuple):
     log_likelihood: float
     moves: Floats
     """N: the expected uses of each move, which is also the gradient by its logarithm."""
@@ -32,12 +32,12 @@ class Expectation(NamedTuple):
 
 
 class Evidence(Protocol):
-    def expect(self, draft: Draft) -> Expectation: ...
+    def expect(self, draft: PommDraft) -> ExpectedCounts: ...
 
 
-class Fit(NamedTuple):
-    draft: Draft
-    expectation: Expectation
+class PommFit(NamedTuple):
+    draft: PommDraft
+    expectation: ExpectedCounts
     climbs: tuple[tuple[float, ...], ...]
     """The log-likelihood at each iteration, in one run from each trim to the next."""
 
@@ -46,7 +46,7 @@ class Fit(NamedTuple):
         return self.expectation.log_likelihood
 
 
-class Effort(NamedTuple):
+class PhitLimits(NamedTuple):
     iterations: int = 300
     """The most expectation steps between two trims."""
     tolerance: float = 1e-6
@@ -57,20 +57,22 @@ class Effort(NamedTuple):
     """The share of the log-likelihood that trimming may cost in all."""
 
 
-def pomm_phit(draft: Draft, evidence: Evidence, effort: Effort, local: Flags | None = None) -> Fit:
+def pomm_phit(
+    draft: PommDraft, evidence: Evidence, limits: PhitLimits, local: Flags | None = None
+) -> PommFit:
     """Climb, then drop the least used moves and climb again for as long as that costs next to nothing.
 
     `local` (P, 1, P) limits both to some moves. The others keep their probabilities.
     """
     free = np.broadcast_to(True if local is None else local, draft.moves.shape)
-    fit = _climb(draft, evidence, effort, free)
-    floor = fit.log_likelihood - effort.trim_loss * abs(fit.log_likelihood)
+    fit = _climb(draft, evidence, limits, free)
+    floor = fit.log_likelihood - limits.trim_loss * abs(fit.log_likelihood)
     share = _TRIMMED_SHARE
-    for _ in range(effort.trims):
+    for _ in range(limits.trims):
         trimmed = _trim(fit, free, share)
         if trimmed is None:
             break
-        attempt = _climb(trimmed, evidence, effort, free)
+        attempt = _climb(trimmed, evidence, limits, free)
         if attempt.log_likelihood >= floor:
             fit = attempt._replace(climbs=fit.climbs + attempt.climbs)
         else:
@@ -85,13 +87,13 @@ def normalised(weights: Floats) -> Floats:
     return shares
 
 
-def _climb(draft: Draft, evidence: Evidence, effort: Effort, free: Flags) -> Fit:
+def _climb(draft: PommDraft, evidence: Evidence, limits: PhitLimits, free: Flags) -> PommFit:
     """EM whose steps lengthen while they pay. A long step that loses is thrown away, so it never descends."""
     expectation = evidence.expect(draft)
     climb, stride = [expectation.log_likelihood], 1.0
     every_entry = np.ones(draft.entries.shape, np.bool_)
-    for _ in range(effort.iterations):
-        proposal = Draft(
+    for _ in range(limits.iterations):
+        proposal = PommDraft(
             draft.letters,
             _maximise(draft.moves, expectation.moves, free, stride),
             _maximise(draft.entries, expectation.entries, every_entry, stride),
@@ -103,10 +105,10 @@ def _climb(draft: Draft, evidence: Evidence, effort: Effort, free: Flags) -> Fit
             continue
         draft, expectation = proposal, proposed
         climb.append(expectation.log_likelihood)
-        if stride > 1 and gain <= effort.tolerance * abs(expectation.log_likelihood):
+        if stride > 1 and gain <= limits.tolerance * abs(expectation.log_likelihood):
             break
         stride = min(stride * _STRIDE_GROWTH, _LONGEST_STRIDE)
-    return Fit(draft, expectation, (tuple(climb),))
+    return PommFit(draft, expectation, (tuple(climb),))
 
 
 def _maximise(old: Floats, counts: Floats, free: Flags, stride: float) -> Floats:
@@ -122,7 +124,7 @@ def _maximise(old: Floats, counts: Floats, free: Flags, stride: float) -> Floats
     return np.where(free, shares * (old * free).sum(axis=axes, keepdims=True), old)
 
 
-def _trim(fit: Fit, free: Flags, share: float) -> Draft | None:
+def _trim(fit: PommFit, free: Flags, share: float) -> PommDraft | None:
     """Drop this share of the free moves, least used first. Each state keeps its likeliest move."""
     moves = fit.draft.moves
     candidates = np.flatnonzero(free & (moves > 0) & (moves < moves.max(axis=(1, 2), keepdims=True)))

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from modewatch.models.hmm.model import SelectionPoint
+from modewatch.models.schema.durations import unit_for
 from modewatch.models.schema.layout import Layout
 from modewatch.models.summary import PassageCurve
-from modewatch.offline_training.assembly.wording import unit_for
 
 Points: TypeAlias = Sequence[tuple[float, float]]
 

@@ -29,7 +29,7 @@ class Score(NamedTuple):
     share: float
 
 
-class ForecastAccount(NamedTuple):
+class ForecastSection(NamedTuple):
     validation: Validation
     ends: list[str]
     scores: list[Score]
@@ -40,14 +40,14 @@ class ForecastAccount(NamedTuple):
     calibration: Chart | None
 
 
-def describe_forecasts(model: Model) -> list[ForecastAccount]:
+def forecast_sections(model: Model) -> list[ForecastSection]:
     if not model.forecasts:
         return []
     pairs = zip(model.forecasts.targets, model.summary.validation, strict=True)
     return [_describe(model, target, validation, model.forecasts.tick) for target, validation in pairs]
 
 
-def _describe(model: Model, target: Target, validation: Validation, tick: float) -> ForecastAccount:
+def _describe(model: Model, target: Target, validation: Validation, tick: float) -> ForecastSection:
     shares: dict[str, float] = {str(method): share for method, share in target.whole.shares.items()}
     baseline = validation.scores.get("age")
     scores = [
@@ -56,7 +56,7 @@ def _describe(model: Model, target: Target, validation: Validation, tick: float)
         )
         for name, nats in validation.scores.items()
     ]
-    return ForecastAccount(
+    return ForecastSection(
         validation=validation,
         ends=[model.kinds[kind].name for kind in target.ends],
         scores=scores,

@@ -7,9 +7,9 @@ import numpy as np
 
 from modewatch.models.model_file import Mode, Model
 from modewatch.models.records import Floats
+from modewatch.models.schema.durations import duration
 from modewatch.models.sensors import Sensor
 from modewatch.models.summary import ModeProfile, PassageCurve, SensorProfile
-from modewatch.offline_training.assembly.wording import duration
 from modewatch.offline_training.pomm.phit import normalised
 from modewatch.offline_training.report.charts import Chart, passage_chart
 from modewatch.offline_training.report.networks import Drawing, Networks
@@ -31,7 +31,7 @@ class Contrast(NamedTuple):
     words: str
 
 
-class Portrait(NamedTuple):
+class ModeSection(NamedTuple):
     mode: Mode
     profile: ModeProfile
     stay: str
@@ -58,14 +58,14 @@ def departures(model: Model) -> Floats:
     return normalised(chances * (chances * steps >= 0.5))
 
 
-def portray_modes(model: Model, networks: Networks) -> list[Portrait]:
-    portraits, leaving = [], departures(model)
+def mode_sections(model: Model, networks: Networks) -> list[ModeSection]:
+    sections, leaving = [], departures(model)
     for index, (mode, profile) in enumerate(zip(model.modes, model.summary.modes, strict=True)):
         contrasts = list(map(_contrast, model.sensors, profile.sensors, model.summary.sensors))
         notable = [contrast for contrast in contrasts if abs(contrast.shift) >= _NOTABLE]
         only_linked, only_unlinked = networks.peculiar(index)
-        portraits.append(
-            Portrait(
+        sections.append(
+            ModeSection(
                 mode=mode,
                 profile=profile,
                 stay=_stay(model, profile),
@@ -81,12 +81,13 @@ def portray_modes(model: Model, networks: Networks) -> list[Portrait]:
                 passage=passage_chart(profile.passage, model.layout, 340) if profile.passage else None,
             )
         )
-    return portraits
+    return sections
 
 
 def _stay(model: Model, profile: ModeProfile) -> str:
-    if model.layout.interval:
-        return f"{profile.stay / model.clock.step:.1f} intervals"
+    rows = model.layout.rows
+    if rows.every_row_a_step:
+        return f"{profile.stay / model.clock.step:.1f} {rows.name}"
     return duration(profile.stay, model.layout)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modewatch.models.hmm.model import Network, Table
+from modewatch.models.hmm.model import Network, ProbabilityTable
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats
 from modewatch.offline_training.report.wording import clipped, initial
@@ -66,10 +66,10 @@ def _strength(network: Network, levels: tuple[int, ...], parent: int, child: int
     node, source = network.nodes[child], network.nodes[parent]
     categorical = [variable for variable in node.parents if levels[variable]]
     shape = [levels[variable] for variable in categorical]
-    if isinstance(node, Table):
+    if isinstance(node, ProbabilityTable):
         rows = node.probabilities.reshape(*shape, -1)
         return float(np.ptp(rows, axis=categorical.index(parent)).max(axis=-1).mean())
-    if isinstance(source, Table):
+    if isinstance(source, ProbabilityTable):
         moved = node.intercept.reshape(shape).std(axis=categorical.index(parent)).mean()
     else:
         column = [variable for variable in node.parents if not levels[variable]].index(parent)

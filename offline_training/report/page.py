@@ -8,13 +8,13 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from modewatch.models.errors import InputError
 from modewatch.models.files import replacing
 from modewatch.models.model_file import Model
+from modewatch.models.schema.durations import duration
 from modewatch.models.schema.spelling import counted
-from modewatch.offline_training.assembly.wording import duration
 from modewatch.offline_training.report import wording
 from modewatch.offline_training.report.automaton import draw_automaton
 from modewatch.offline_training.report.charts import selection_chart
-from modewatch.offline_training.report.forecasts import describe_forecasts
-from modewatch.offline_training.report.modes import portray_modes
+from modewatch.offline_training.report.forecasts import forecast_sections
+from modewatch.offline_training.report.modes import mode_sections
 from modewatch.offline_training.report.networks import Networks
 
 _FOLDERS = {"theme.css": "modewatch.models"}
@@ -57,8 +57,8 @@ def render_report(model: Model, title: str) -> str:
         summary=model.summary,
         networks=networks,
         automaton=draw_automaton(model, networks),
-        modes=portray_modes(model, networks),
-        forecasts=describe_forecasts(model),
+        modes=mode_sections(model, networks),
+        forecasts=forecast_sections(model),
         selection=selection_chart(model.summary.selection, model.hmm.modes),
     )
 

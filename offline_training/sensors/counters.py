@@ -13,7 +13,7 @@ def find_counters(log: Log) -> tuple[int, ...]:
         index
         for index, (column, profile) in enumerate(zip(log.layout.columns, profiles, strict=True))
         if column.categories is None
-        and column.name != log.layout.interval
+        and index != log.layout.rows.length_column
         and _accumulates(profile, log.events.time)
     )
 

@@ -39,7 +39,9 @@ def screen(
     profiles = profile_columns(readings, machine)
     remainders, ages = (times if times.ndim == 2 else times[:, None] for times in (remaining, age))
     protected = {
-        index for index, column in enumerate(layout.columns) if column.name in (*keep, layout.interval)
+        index
+        for index, column in enumerate(layout.columns)
+        if column.name in keep or index == layout.rows.length_column
     }
     ignored: dict[str, str] = {}
     used = sorted(protected)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from benchmarks.forecasts.trials import last_readings, trials
-from modewatch.offline_training.forecasting.passages import find_passages
+from modewatch.offline_training.histories.follow_up import follow_up_of
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def data(tmp_path):
 
 def remaining(log):
     rows = np.flatnonzero(~np.isnan(log.events.values[:, 0]))
-    passages = find_passages(log.layout, log.events, rows, [0])
+    passages = follow_up_of(log).passages(rows, [0])
     assert passages.observed.all()
     return passages.remaining.tolist()
 

@@ -12,7 +12,7 @@ from modewatch.models.forecast.trend import (
     SHAPES,
     SHARPNESS,
     UNITS,
-    phase_shapes,
+    law_shapes,
     spread_weight,
 )
 from modewatch.models.records import Flags, Floats, Ints
@@ -53,7 +53,7 @@ def fit_network(
         noise = random.standard_normal((1024, count), np.float32) * schedule.noise
         picks, shares = _draw(outcome < len(likelihoods) // 2, (schedule.updates, _BATCH), random)
         shifts = random.integers(0, len(noise) - _BATCH, schedule.updates)
-        shapes = phase_shapes(len(prior))
+        shapes = law_shapes(len(prior))
         _descend(
             inputs,
             rows[picks],
@@ -89,21 +89,56 @@ def _output_gradient(
     """Of -log P(outcome) with respect to the network's outputs."""
     spread_weight(outputs, prior, shapes, 1.0, weights)
     total = 0.0
-    for phase in range(len(weights)):
-        total += weights[phase] * likelihoods[phase]
+    for law in range(len(weights)):
+        total += weights[law] * likelihoods[law]
     first = second = 0.0
-    for phase in range(len(weights)):
-        weights[phase] *= 1 - likelihoods[phase] / total
-        distance = shapes[0, phase] - outputs[LOCATION]
-        first += weights[phase] * distance
-        second += weights[phase] * distance * distance
+    for law in range(len(weights)):
+        weights[law] *= 1 - likelihoods[law] / total
+        distance = shapes[0, law] - outputs[LOCATION]
+        first += weights[law] * distance
+        second += weights[law] * distance * distance
     precision = np.exp(min(outputs[SHARPNESS], 10.0))
     gradient[LOCATION], gradient[SHARPNESS] = precision * first, -0.5 * precision * second
     for bump in range(1, len(shapes)):
         along = 0.0
-        for phase in range(len(weights)):
-            along += weights[phase] * shapes[bump, phase]
+        for law in range(len(weights)):
+            along += weights[law] * shapes[bump, law]
         gradient[SHAPES + bump - 1] = along
+
+
+@exact
+def batch_gradient(
+    batch: Singles,
+    outcomes: Ints,
+    shares: Floats,
+    likelihoods: Floats,
+    prior: Floats,
+    shapes: Floats,
+    hidden: Singles,
+    output: Singles,
+) -> tuple[Singles, Singles]:
+    """Of the sum of each row's share times -log P(outcome), for both layers. A row of `batch` ends in 1."""
+    units = np.ones((len(batch), UNITS + 1), np.float32)
+    gradients = np.empty((len(batch), OUTPUTS), np.float32)
+    outputs, weights = np.empty(OUTPUTS), np.empty(len(prior))
+    slopes = batch @ hidden
+    for row in range(len(batch)):
+        for unit in range(UNITS):
+            damping = np.float32(1) / np.sqrt(np.float32(1) + slopes[row, unit] * slopes[row, unit])
+            units[row, unit] = slopes[row, unit] * damping
+            slopes[row, unit] = damping * damping * damping
+    responses = units @ output
+    for row in range(len(batch)):
+        for index in range(OUTPUTS):
+            outputs[index] = responses[row, index]
+        _output_gradient(outputs, likelihoods[outcomes[row]], prior, shapes, weights, gradients[row])
+        for index in range(OUTPUTS):
+            gradients[row, index] *= shares[row]
+    back = gradients @ output.T
+    for row in range(len(batch)):
+        for unit in range(UNITS):
+            slopes[row, unit] *= back[row, unit]
+    return batch.T @ slopes, units.T @ gradients
 
 
 @inlined
@@ -134,36 +169,18 @@ def _descend(
 ) -> None:
     """Adam on small batches, its rate warming up and then falling to zero."""
     count = inputs.shape[1]
-    batch, units = np.ones((_BATCH, count + 1), np.float32), np.ones((_BATCH, UNITS + 1), np.float32)
-    gradients = np.empty((_BATCH, OUTPUTS), np.float32)
+    batch = np.ones((_BATCH, count + 1), np.float32)
     hidden_moments, output_moments = (
         np.zeros((2, hidden.size), np.float32),
         np.zeros((2, output.size), np.float32),
     )
-    outputs, weights = np.empty(OUTPUTS), np.empty(len(prior))
     for update in range(len(picks)):
         for row in range(_BATCH):
             for index in range(count):
                 batch[row, index] = inputs[picks[update, row], index] + noise[shifts[update] + row, index]
-        slopes = batch @ hidden
-        for row in range(_BATCH):
-            for unit in range(UNITS):
-                damping = np.float32(1) / np.sqrt(np.float32(1) + slopes[row, unit] * slopes[row, unit])
-                units[row, unit] = slopes[row, unit] * damping
-                slopes[row, unit] = damping * damping * damping
-        responses = units @ output
-        for row in range(_BATCH):
-            for index in range(OUTPUTS):
-                outputs[index] = responses[row, index]
-            _output_gradient(
-                outputs, likelihoods[outcomes[update, row]], prior, shapes, weights, gradients[row]
-            )
-            for index in range(OUTPUTS):
-                gradients[row, index] *= shares[update, row]
-        back = gradients @ output.T
-        for row in range(_BATCH):
-            for unit in range(UNITS):
-                slopes[row, unit] *= back[row, unit]
+        by_hidden, by_output = batch_gradient(
+            batch, outcomes[update], shares[update], likelihoods, prior, shapes, hidden, output
+        )
         pace = _RATE * min((update + 1) / 50, 1.0) * (1 - update / len(picks))
-        _adam(output, units.T @ gradients, output_moments, decay, pace)
-        _adam(hidden, batch.T @ slopes, hidden_moments, decay, pace)
+        _adam(output, by_output, output_moments, decay, pace)
+        _adam(hidden, by_hidden, hidden_moments, decay, pace)

@@ -16,7 +16,7 @@ _HEAVY_TAIL = 10.0
 """Kurtosis above which a signal is compressed."""
 _MOSTLY_ZERO = 0.3
 _MOST_ROWS = 200_000
-_STRETCH = 2000
+_BLOCK = 2000
 _WINDOW = 15
 _REGIME_SHARE = 0.5
 """Modes are regimes for a signal when they explain this share of its quick changes."""
@@ -29,8 +29,8 @@ def candidate_signals(
     layout: Layout, sensors: Sequence[Sensor], readings: Floats, belief: Floats, life: float
 ) -> list[Signals]:
     """The readings as they are and, where modes act as operating regimes, with the regimes taken out."""
-    # Whole stretches from all over the log, since regimes show only between neighbouring steps.
-    rows = np.flatnonzero(np.arange(len(readings)) // _STRETCH % (1 + len(readings) // _MOST_ROWS) == 0)
+    # Whole blocks from all over the log, since regimes show only between neighbouring steps.
+    rows = np.flatnonzero(np.arange(len(readings)) // _BLOCK % (1 + len(readings) // _MOST_ROWS) == 0)
     readings, belief = readings[rows], belief[rows]
     signals = _signals(layout, sensors, readings)
     values = measure(signals, readings)

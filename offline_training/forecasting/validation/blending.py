@@ -1,6 +1,6 @@
 """Sharing a forecast among forecasters by how they fared on held-out data, and checking the result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.optimize import LinearConstraint, minimize
@@ -9,39 +9,28 @@ from modewatch.models.forecast import table
 from modewatch.models.forecast.laws import Method
 from modewatch.models.records import Floats
 from modewatch.models.summary import PassageCurve, Validation
-from modewatch.offline_training.forecasting.passages import Passages
-from modewatch.offline_training.forecasting.scores import kaplan_meier
+from modewatch.offline_training.forecasting.validation.scores import kaplan_meier
 from modewatch.offline_training.forecasting.validation.trials import HeldOut, Trial
+from modewatch.offline_training.histories.passages import Passages
 
 _LEAST_SHARE = 0.02
 _LEVELS = np.array([0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95])
 _CURVE_POINTS = 40
 
 
-class Contest:
-    """Forecasters' held-out forecasts of one trial."""
+class BlendFitter:
+    """Finds the forecasters' shares from their held-out forecasts of one trial."""
 
-    def __init__(self, trial: Trial) -> None:
-        self._trial = trial
-        self._held_out: dict[Method, HeldOut] = {}
-        self._likelihoods: dict[Method, Floats] = {}
+    def __init__(self, trial: Trial, held_out: Mapping[Method, HeldOut]) -> None:
+        self._trial, self._held_out = trial, held_out
+        self._likelihoods = {method: trial.likelihood(forecasts) for method, forecasts in held_out.items()}
 
-    @property
-    def methods(self) -> tuple[Method, ...]:
-        return tuple(self._held_out)
-
-    def enter(self, method: Method, held_out: HeldOut) -> None:
-        self._held_out[method], self._likelihoods[method] = held_out, self._trial.likelihood(held_out)
-
-    def withdraw(self, method: Method) -> None:
-        del self._held_out[method], self._likelihoods[method]
-
-    def shares(self, methods: Sequence[Method] = (), doubt: float = 0.0) -> dict[Method, float]:
+    def shares(self, doubt: float = 0.0) -> dict[Method, float]:
         """The shares under which the outcomes were most likely, without those too small to matter.
 
         `doubt` is a share that goes to age alone whatever the outcomes say.
         """
-        methods = methods or self.methods
+        methods = list(self._held_out)
         shares = _likeliest_shares(np.column_stack([self._likelihoods[method] for method in methods]))
         if "age" in methods:
             shares *= 1 - doubt

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.records import Floats, Ints
-from modewatch.offline_training.forecasting.passages import Passages, Ticks
-from modewatch.offline_training.forecasting.scores import likelihood, outcome_likelihoods, outcomes
 from modewatch.offline_training.forecasting.validation.folds import Fold
+from modewatch.offline_training.forecasting.validation.scores import likelihood, outcome_likelihoods, outcomes
+from modewatch.offline_training.histories.follow_up import FollowUp
+from modewatch.offline_training.histories.passages import Passages, Ticks
 
 _MOST_TESTED = 6000
 """Rows per fold. Neighbouring readings are so alike that more would add little."""
@@ -35,7 +36,7 @@ class Trial:
     grid: Floats
     ticks: Ticks
     bank_table: Floats
-    by_interval: bool
+    follow_up: FollowUp
 
     @cached_property
     def tests(self) -> list[Ints]:
@@ -70,12 +71,10 @@ class Trial:
     def training(self, fold: Fold) -> tuple[Ints, Ints]:
         """A fold's training rows, and their outcomes as far as they were known at its cut."""
         rows = np.flatnonzero(fold.trains(self.machine, self.time))
-        known = self.taught.take(rows).within(fold.cut[self.machine[rows]] - self.time[rows])
-        if self.by_interval:
-            # An interval need not be in the clock's unit, so only the one that crosses the cut is unknown.
-            rows = rows[self.time[rows] < fold.cut[self.machine[rows]]]
-            known = self.taught.take(rows)
-        return rows, outcomes(known, self.grid, self.ticks)
+        counts, known = self.follow_up.passages_before(
+            self.taught.take(rows), self.time[rows], fold.cut[self.machine[rows]]
+        )
+        return rows[counts], outcomes(known.take(counts), self.grid, self.ticks)
 
     def likelihood(self, held_out: HeldOut) -> Floats:
         """Of each tested row's outcome."""

@@ -1,1 +1,1 @@
-"""The M step for the networks: completed rows, parameters, scores and the search for arcs."""
+"""The M step for the networks: standard units, completed rows, parameters, scores and the search for arcs."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.compiled import lean
-from modewatch.models.hmm.likelihood.gaussian import (
+from modewatch.models.hmm.gaussian import (
     COUPLING,
     FILLED,
     SLOPE,
@@ -18,8 +18,8 @@ from modewatch.models.hmm.likelihood.gaussian import (
     clean_log_density,
     log_density,
 )
-from modewatch.models.hmm.likelihood.marginals import Workspace, bucket_total, load_row, marginal, workspace
-from modewatch.models.hmm.likelihood.packing import Packed, cell
+from modewatch.models.hmm.marginals import Workspace, bucket_total, load_row, marginal, workspace
+from modewatch.models.hmm.packing import Packed, cell
 from modewatch.models.hmm.vectorising import decay
 from modewatch.models.records import Floats, Ints
 

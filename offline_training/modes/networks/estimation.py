@@ -3,8 +3,8 @@
 import numpy as np
 
 from modewatch.models.compiled import exact, kernel
-from modewatch.models.hmm.likelihood.blocks import locate
-from modewatch.models.hmm.likelihood.packing import (
+from modewatch.models.hmm.blocks import locate
+from modewatch.models.hmm.packing import (
     END,
     INTERCEPT,
     LOG_PEAK,

@@ -7,7 +7,7 @@ from modewatch.models.compiled import exact
 from modewatch.models.hmm import graphs
 from modewatch.models.records import Floats, Ints
 from modewatch.offline_training.modes.networks.estimation import ROWS_PER_COEFFICIENT, regress
-from modewatch.offline_training.modes.units import Units
+from modewatch.offline_training.modes.networks.units import Units
 
 MOST_PARENTS = 4
 MOST_CELLS = 1024
@@ -22,7 +22,7 @@ _REGIME_SHARE = 0.1
 Codes = NDArray[np.uint16]
 
 
-class Scores:
+class FamilyScores:
     """Scores on one mode's weighted complete rows (M, D + 1).
 
     `penalty` is the price of a parameter. With `regimes_apart`, arcs may not explain away well separated

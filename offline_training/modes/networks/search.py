@@ -18,7 +18,7 @@ from modewatch.offline_training.modes.networks.scores import (
 )
 
 Neighbours: TypeAlias = Callable[[int, tuple[int, ...]], Floats]
-"""`Scores.neighbours`, or a sum of them."""
+"""`FamilyScores.neighbours`, or a sum of them."""
 
 _TABU_LENGTH = 10
 _PATIENCE = 10

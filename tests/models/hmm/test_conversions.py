@@ -7,7 +7,7 @@ from modewatch.models.errors import InputError
 from modewatch.models.hmm.conversions import as_independent, as_shared
 from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.hmm.inference import forward
-from modewatch.models.hmm.model import Hmm, Network, Table
+from modewatch.models.hmm.model import Hmm, Network, ProbabilityTable
 from modewatch.models.hmm.sampling import random_hmm, sample
 
 QUALITY, ROOM, INK, MEDIA = range(4)
@@ -30,7 +30,10 @@ def test_the_printer_of_example_3_1_has_24_emission_parameters_and_its_standard_
     def network(parents):
         families = [parents.get(child, ()) for child in range(4)]
         return Network(
-            nodes=[Table(parents=p, probabilities=random.dirichlet([1, 1], 2 ** len(p))) for p in families]
+            nodes=[
+                ProbabilityTable(parents=p, probabilities=random.dirichlet([1, 1], 2 ** len(p)))
+                for p in families
+            ]
         )
 
     printer = Hmm(

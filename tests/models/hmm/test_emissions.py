@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 
 from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.hmm.inference import forward
-from modewatch.models.hmm.model import Hmm, Network, Outliers, Regression, Table
+from modewatch.models.hmm.model import Hmm, Network, Outliers, ProbabilityTable, Regression
 from modewatch.models.hmm.sampling import random_hmm, sample
 
 
@@ -33,7 +33,7 @@ def clean_oracle(levels, network, row):
         for child, node in enumerate(network.nodes):
             switches = [p for p in node.parents if levels[p]]
             at = list(product(*(range(levels[p]) for p in switches))).index(tuple(codes[p] for p in switches))
-            if isinstance(node, Table):
+            if isinstance(node, ProbabilityTable):
                 total += np.log(node.probabilities[at, codes[child]])
             else:
                 weights[child, [p for p in node.parents if not levels[p]]] = node.weights[at]

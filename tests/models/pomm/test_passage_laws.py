@@ -8,7 +8,7 @@ from scipy.spatial.distance import jensenshannon
 
 from modewatch.models.errors import InputError
 from modewatch.models.pomm.model import Pomm
-from modewatch.models.pomm.passages import Passages, jensen_shannon, observe_passages
+from modewatch.models.pomm.passages import LetterPassages, jensen_shannon, observe_passages
 from modewatch.models.pomm.table import PassageTable
 
 
@@ -31,7 +31,7 @@ def test_the_observed_law_under_censoring_matches_scipys_kaplan_meier():
     random = np.random.default_rng(0)
     steps, ended = random.integers(1, 15, 200), random.random(200) < 0.6
     survival = stats.ecdf(stats.CensoredData(steps[ended], right=steps[~ended])).sf.evaluate(np.arange(1, 11))
-    np.testing.assert_allclose(1 - Passages(steps, ended).law(10).cumsum()[:-1], survival)
+    np.testing.assert_allclose(1 - LetterPassages(steps, ended).law(10).cumsum()[:-1], survival)
 
 
 def test_the_divergence_matches_scipys():

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modewatch.offline_training.evaluation.alerts import Watch, replay_alerts
-from modewatch.offline_training.forecasting.passages import Passages
+from modewatch.offline_training.evaluation.alerts import FollowedReadings, replay_alerts
+from modewatch.offline_training.histories.passages import Passages
 
 
 def replay(lives, horizon):
@@ -12,8 +12,8 @@ def replay(lives, horizon):
     sizes = [len(risks) for risks, _ in lives]
     remaining = np.concatenate([np.arange(size)[::-1] for size in sizes]) * 1.0
     passages = Passages(remaining, np.repeat([ended for _, ended in lives], sizes))
-    watch = Watch(passages, np.repeat(np.arange(len(lives)), sizes), 14 * 86400.0, True, False)
-    return replay_alerts(watch, np.concatenate([risks for risks, _ in lives]), horizon, 0.5, "model")
+    readings = FollowedReadings(passages, np.repeat(np.arange(len(lives)), sizes), 14 * 86400.0, True, False)
+    return replay_alerts(readings, np.concatenate([risks for risks, _ in lives]), horizon, 0.5, "model")
 
 
 def test_a_worked_example():

@@ -10,7 +10,7 @@ from modewatch.models.forecast.table import make_grid
 from modewatch.offline_training.evaluation.accuracy import calibration, interval_score, score_band
 from modewatch.offline_training.evaluation.censoring import BrierIntegral, Censoring
 from modewatch.offline_training.evaluation.resampling import Figure, Resampler, choose_clusters
-from modewatch.offline_training.forecasting.passages import Passages
+from modewatch.offline_training.histories.passages import Passages
 
 
 def seen(times):

@@ -11,22 +11,22 @@ from hypothesis import strategies as st
 
 from modewatch.models.hmm import graphs
 from modewatch.models.hmm.emissions import Emissions
-from modewatch.models.hmm.likelihood.packing import pack
+from modewatch.models.hmm.packing import pack
 from modewatch.models.hmm.sampling import random_hmm, sample
 from modewatch.offline_training.modes import em
 from modewatch.offline_training.modes.batches import Batches
 from modewatch.offline_training.modes.drafts import Draft
 from modewatch.offline_training.modes.networks import search
 from modewatch.offline_training.modes.networks.completion import complete
-from modewatch.offline_training.modes.networks.scores import MOST_CELLS, Scores
+from modewatch.offline_training.modes.networks.scores import MOST_CELLS, FamilyScores
+from modewatch.offline_training.modes.networks.units import Units
 from modewatch.offline_training.modes.sequences import Sequences, whole
-from modewatch.offline_training.modes.units import Units
 
 
 def prepared(hmm, values, offsets):
     units = Units.of(hmm.levels, values)
-    pieces = whole(Sequences(values, offsets, offsets[1:], hmm.levels))
-    return Draft.of(hmm, units, outliers=False), Batches.of(values, pieces, units, None, hold=True)
+    slices = whole(Sequences(values, offsets, offsets[1:], hmm.levels))
+    return Draft.of(hmm, units, outliers=False), Batches.of(values, slices, units, None, hold=True)
 
 
 def iterated(hmm, values, offsets, iterations):
@@ -126,7 +126,7 @@ def scores_of(hmm, rows, penalty):
     values = sample(hmm, 1, rows, np.random.default_rng(0)).values
     units = Units.of(hmm.levels, values)
     complete_rows = np.column_stack([units.standardise(values), np.ones(rows)])
-    return Scores(units, complete_rows, np.ones(rows), penalty, regimes_apart=False).neighbours
+    return FamilyScores(units, complete_rows, np.ones(rows), penalty, regimes_apart=False).neighbours
 
 
 def total(neighbours, structure):

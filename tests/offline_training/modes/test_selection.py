@@ -251,10 +251,10 @@ def test_impossible_requests_are_refused(options, problem):
 @pytest.mark.parametrize("machines", [1, 3, 20])
 def test_folds_keep_machines_together_unless_they_are_few(machines):
     sequences = replace(table(np.zeros((6000, 1)), count=60), machine=np.arange(60) % machines)
-    pieces, _, fold = deal(whole(sequences), 4, np.random.default_rng(0))
-    assert pieces.rows.tolist() == list(range(6000))
-    np.testing.assert_allclose(np.bincount(fold, pieces.length), 1500, rtol=0.1)
-    assert (len(set(zip(pieces.machine, fold, strict=True))) == machines) == (machines == 20)
+    slices, _, fold = deal(whole(sequences), 4, np.random.default_rng(0))
+    assert slices.rows.tolist() == list(range(6000))
+    np.testing.assert_allclose(np.bincount(fold, slices.length), 1500, rtol=0.1)
+    assert (len(set(zip(slices.machine, fold, strict=True))) == machines) == (machines == 20)
 
 
 def test_a_fair_coin_has_a_normalised_log_likelihood_of_log_2_per_value_read():

@@ -7,18 +7,18 @@ from hypothesis import strategies as st
 
 from benchmarks.pomm import divergence, two_humped
 from modewatch.models.errors import InputError
-from modewatch.models.pomm.passages import Passages, observe_passages
+from modewatch.models.pomm.passages import LetterPassages, observe_passages
 from modewatch.offline_training.pomm.growth import add_state
 from modewatch.offline_training.pomm.induction import markov_chain, pomm_struct
 from modewatch.offline_training.pomm.pairs import PassageEvidence, select_pairs
-from modewatch.offline_training.pomm.phit import Draft, Effort, normalised, pomm_phit
+from modewatch.offline_training.pomm.phit import PhitLimits, PommDraft, normalised, pomm_phit
 
 
 def random_draft(letters, random):
     letters = np.array(letters)
     blocks = np.arange(letters.max() + 1)[:, None] == letters
     moves = random.dirichlet(np.ones(len(letters)), (len(letters), 1))
-    return Draft(letters, moves, normalised(blocks * random.uniform(0.1, 1, blocks.shape)))
+    return PommDraft(letters, moves, normalised(blocks * random.uniform(0.1, 1, blocks.shape)))
 
 
 def all_passages(sequences):
@@ -27,7 +27,7 @@ def all_passages(sequences):
 
 def test_the_expected_counts_are_those_of_every_path_enumerated():
     draft = random_draft([0, 0, 1, 1, 2], np.random.default_rng(0))
-    passages = Passages(np.array([1, 3, 4, 2, 4]), np.array([True, True, True, False, False]))
+    passages = LetterPassages(np.array([1, 3, 4, 2, 4]), np.array([True, True, True, False, False]))
     log_likelihood, moves, entries = 0, np.zeros((5, 5)), np.zeros(5)
     for steps, ended in zip(*passages, strict=True):
         paths = np.array(list(product(range(5), repeat=steps + 1)))
@@ -50,7 +50,7 @@ def test_pomm_phit_never_lowers_its_likelihood_between_trims(seed, length, only_
     observed, random = all_passages(sequences), np.random.default_rng(seed)
     evidence = PassageEvidence(observed, select_pairs(markov_chain(sequences), observed, 5))
     draft, local = add_state(random_draft([0, 1, 1, 2, 2], random), 3, random, in_series=seed % 2 == 0)
-    fit = pomm_phit(draft, evidence, Effort(40, trim_loss=1e-3), local if only_local else None)
+    fit = pomm_phit(draft, evidence, PhitLimits(40, trim_loss=1e-3), local if only_local else None)
     for climb in fit.climbs:
         assert np.diff(climb).min() >= -1e-9
     assert fit.log_likelihood > fit.climbs[0][0]
@@ -62,7 +62,7 @@ def test_local_estimation_leaves_the_other_moves_alone():
     observed = all_passages(two_humped().sample(20, 50))
     draft, local = add_state(random_draft([0, 1, 2], random), 2, random, in_series=True)
     fit = pomm_phit(
-        draft, PassageEvidence(observed, dict.fromkeys(observed, 1.0)), Effort(20, trims=0), local
+        draft, PassageEvidence(observed, dict.fromkeys(observed, 1.0)), PhitLimits(20, trims=0), local
     )
     np.testing.assert_array_equal(fit.draft.moves[~local], draft.moves[~local])
     assert np.abs(fit.draft.moves - draft.moves).max() > 0.05
@@ -71,7 +71,7 @@ def test_local_estimation_leaves_the_other_moves_alone():
 def test_trimming_removes_the_moves_that_the_true_model_lacks():
     observed = all_passages(two_humped().sample(100, 100))
     evidence = PassageEvidence(observed, dict.fromkeys(observed, 1.0))
-    fit = pomm_phit(random_draft([0, 1, 2], np.random.default_rng(0)), evidence, Effort(trims=10))
+    fit = pomm_phit(random_draft([0, 1, 2], np.random.default_rng(0)), evidence, PhitLimits(trims=10))
     assert (fit.draft.moves[:, 0] > 0).tolist() == [
         [False, False, True],
         [True, True, False],
@@ -81,8 +81,8 @@ def test_trimming_removes_the_moves_that_the_true_model_lacks():
 
 def test_censored_passages_keep_the_rate_from_being_overestimated():
     times = np.random.default_rng(0).geometric(0.05, 5000)
-    evidence = PassageEvidence({(0, 1): Passages(np.minimum(times, 10), times <= 10)}, {(0, 1): 1.0})
-    fit = pomm_phit(random_draft([0, 1], np.random.default_rng(0)), evidence, Effort(trims=0))
+    evidence = PassageEvidence({(0, 1): LetterPassages(np.minimum(times, 10), times <= 10)}, {(0, 1): 1.0})
+    fit = pomm_phit(random_draft([0, 1], np.random.default_rng(0)), evidence, PhitLimits(trims=0))
     assert fit.draft.moves[0, 0, 1] == pytest.approx(0.05, rel=0.06)
 
 

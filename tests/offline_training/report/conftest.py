@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from modewatch.models.chain import Chain
-from modewatch.models.hmm.model import Hmm, Network, Regression, Table
+from modewatch.models.hmm.model import Hmm, Network, ProbabilityTable, Regression
 from modewatch.models.model_file import Horizons, Mode, Model
 from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.sensors import Sensor
@@ -18,7 +18,7 @@ def made_up_model(mode_names, sensor_names, seed=0):
     labels = (sensor_names[0], "other")
 
     def network():
-        nodes = [Table(parents=(), probabilities=[[0.5, 0.5]])]
+        nodes = [ProbabilityTable(parents=(), probabilities=[[0.5, 0.5]])]
         for child in range(1, size):
             parents = tuple(sorted(set(random.integers(0, child, random.integers(child == 1, 3)).tolist())))
             cells = 2 if 0 in parents else 1

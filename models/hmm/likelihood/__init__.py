@@ -1,1 +1,0 @@
-"""The kernels behind `Emissions`, and the arrays that they read."""

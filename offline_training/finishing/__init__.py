@@ -1,0 +1,1 @@
+"""All that follows fitting: names, severities, horizons, the summary, and users' edits."""

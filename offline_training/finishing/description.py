@@ -1,0 +1,59 @@
+"""A model in words: what training read and ignored, what each mode looks like, and how it forecasts."""
+
+from modewatch.models.forecast.laws import Forecasts
+from modewatch.models.model_file import Model
+from modewatch.models.schema.durations import duration
+
+_FEW_EVENTS = 20
+
+
+def describe_model(model: Model) -> str:
+    summary, layout, rows = model.summary, model.layout, model.layout.rows
+    lines = [*summary.notes]
+    lines += [f"Ignored {name}: {reason}." for name, reason in summary.ignored.items()]
+    lines += [
+        f"Sensors: {', '.join(sensor.name for sensor in model.sensors)}.",
+        f"One step is one {rows.step_name}."
+        if rows.every_row_a_step
+        else f"Step: {duration(model.clock.step, layout)}.",
+        "",
+        f"{model.hmm.modes} modes, with {model.hmm.parameters} parameters:",
+    ]
+    for number, (mode, profile) in enumerate(zip(model.modes, summary.modes, strict=False), 1):
+        described = "" if mode.name.startswith(mode.description) else f" ({mode.description})"
+        lines += [
+            f"{number:3}. {mode.name}{described}",
+            f"     severity {mode.severity}; {profile.share:.0%} of the time; "
+            f"a visit lasts {duration(profile.stay, layout)}; "
+            f"{len(model.hmm.networks[number - 1].arcs)} links between sensors",
+        ]
+    if not summary.converged:
+        lines.append(
+            "The modes were still improving when fitting stopped. Train again --from this model to go on."
+        )
+    if model.forecasts:
+        lines += ["", *_forecasts(model, model.forecasts)]
+    return "\n".join(lines)
+
+
+def _forecasts(model: Model, forecasts: Forecasts) -> list[str]:
+    lines = ["Forecasts (held-out score in nats, lower is better):"]
+    for target, validation in zip(forecasts.targets, model.summary.validation, strict=False):
+        shares = sorted(target.whole.shares.items(), key=lambda item: -item[1])
+        scores = ", ".join(f"{name} {score:.3f}" for name, score in validation.scores.items())
+        blend = " + ".join(f"{share:.0%} {name}" for name, share in shares)
+        events = f"{validation.events} events" + (", which is few" if validation.events < _FEW_EVENTS else "")
+        lines += [
+            f"  {validation.kind or 'next maintenance'}: {blend}, learned from {events}",
+            f"     {scores}",
+        ]
+        if target.reach:
+            reach = duration(target.reach * forecasts.tick, model.layout)
+            lines.append(
+                f"     Many lives outlast the log, so a mean or quantile past {reach} is left empty."
+            )
+    warning, critical = (duration(length, model.layout) for _, length in model.horizons)
+    return [
+        *lines,
+        f"Alert horizons: warning {warning}, critical {critical}. Change them with `modewatch edit`.",
+    ]

@@ -1,0 +1,1 @@
+"""What a log says happened: the rows that count, where histories break, lives, passages and sequences."""

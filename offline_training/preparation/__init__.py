@@ -1,0 +1,1 @@
+"""All that is settled before fitting: the clock, the forecasts to make and the sensors."""

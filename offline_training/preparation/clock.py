@@ -1,0 +1,50 @@
+"""Finding a log's step, its limits on gaps and where its time counts from."""
+
+import numpy as np
+
+from modewatch.models.errors import InputError
+from modewatch.models.tracking.clock import Clock
+from modewatch.offline_training.histories.admission import usual_span
+from modewatch.offline_training.logs.log import Log
+from modewatch.offline_training.sensors.counters import find_counters
+
+_MOST_ROWS = 300_000
+_YEAR = 365.25 * 86400
+
+
+def make_clock(log: Log, step: float | None) -> Clock:
+    step = step or _usual_spacing(log)
+    longest_gap = max(10 * usual_span(log.events.time), 10_000 * step)
+    if log.layout.timestamps:
+        longest_gap = max(min(longest_gap, 10 * _YEAR), 2 * _YEAR, 100 * step)
+    return Clock(step=step, longest_gap=longest_gap, origin=_origin(log, step), counters=find_counters(log))
+
+
+def _usual_spacing(log: Log) -> float:
+    """Each column's median spacing, and of those the median, so that sensors on other clocks share a step."""
+    events = log.events.take(slice(_MOST_ROWS))
+    # A log of codes has no rhythm, and a step that gathered two codes would lose one.
+    only_codes = all(column.categories is not None for column in log.layout.columns)
+    spacings = []
+    for column in events.values.T:
+        read = ~np.isnan(column)
+        gaps = np.diff(events.time[read])[np.diff(events.machine[read]) == 0]
+        if len(gaps):
+            spacings.append(np.quantile(gaps, 0.02 if only_codes else 0.5, method="lower"))
+    if not spacings:
+        raise InputError(
+            "no machine has two readings of one sensor, so there is no history to learn from. "
+            "Check that --machine and --time name the right columns."
+        )
+    return float(f"{np.quantile(spacings, 0.5, method='lower'):.7g}")
+
+
+def _origin(log: Log, step: float) -> float | None:
+    """LifeBounds that start new at the same number count their own time, as with cycles or running hours."""
+    if not log.layout.run_to_failure or log.layout.timestamps:
+        return None
+    first_times = log.events.time[np.diff(log.events.machine, prepend=-1) != 0]
+    low, usual, high = np.quantile(first_times, [0.0, 0.5, 1.0], method="lower")
+    if low >= 0 and usual <= 2 * step:
+        return 0.0
+    return float(low) if high - low <= 2 * step and len(log.machines) > 1 else None

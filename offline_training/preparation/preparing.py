@@ -1,0 +1,145 @@
+"""A log made ready to learn from: timed, gathered into steps, and without the columns that are of no use."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from modewatch.models.errors import InputError
+from modewatch.models.records import Floats, Ints
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.layout import Layout
+from modewatch.models.sensors import Encoder, Sensor
+from modewatch.models.tracking.clock import Clock
+from modewatch.offline_training.histories.admission import AdmittedLog, admit
+from modewatch.offline_training.histories.follow_up import FollowUp, follow_up_of
+from modewatch.offline_training.histories.lives import LifeBounds
+from modewatch.offline_training.histories.passages import time_since
+from modewatch.offline_training.histories.sequences import LogSequences, make_sequences, sample_rows
+from modewatch.offline_training.logs.log import Log
+from modewatch.offline_training.logs.reading import match_columns, match_kinds
+from modewatch.offline_training.preparation.clock import make_clock
+from modewatch.offline_training.preparation.kinds import ForecastPlan, plan_forecasts
+from modewatch.offline_training.sensors.screening import Screened, screen
+
+FEWEST_STEPS = 10
+_LARGEST = 1e150
+"""Its square is still a number."""
+_WILD = 20.0
+"""In widths of the range that holds 98% of a column."""
+_MOST_SURVEYED = 100_000
+
+
+class TrainingData(NamedTuple):
+    events: Events
+    """With all of the log's columns, since a copy without some could double the memory."""
+    columns: Ints
+    """The columns of `events` that remain, which the layout, clock, sensors and sequences speak of."""
+    layout: Layout
+    clock: Clock
+    sensors: tuple[Sensor, ...]
+    sequences: LogSequences
+    encoded: Floats
+    """(N, sensors) the sequences as the modes see them."""
+    bounds: LifeBounds
+    follow_up: FollowUp
+    plan: ForecastPlan
+    ignored: dict[str, str]
+    notes: tuple[str, ...]
+
+
+def prepare(
+    log: Log, step: float | None, planned: Sequence[str], keep: Sequence[str], modes_only: bool, seed: int
+) -> TrainingData:
+    layout, clock = log.layout, make_clock(log, step)
+    admitted = admit(log, clock)
+    events, bounds = admitted.log.events, LifeBounds.of(admitted)
+    follow_up = follow_up_of(admitted.log, admitted.breaks)
+    plan = (
+        ForecastPlan((), {}, [])
+        if modes_only
+        else plan_forecasts(layout, bounds, follow_up, match_kinds(layout, planned), clock.step)
+    )
+    sequences = make_sequences(layout, clock, events, bounds.born, sample_rows(events, seed))
+    if (steps := int(sequences.read.sum())) < FEWEST_STEPS:
+        raise InputError(
+            f"the log has {steps} steps of readings, and training needs {FEWEST_STEPS}. "
+            "Give a longer log or a shorter --step."
+        )
+    wild = _hide_wild_readings(sequences.readings)
+    for column, largest in zip(layout.columns, np.fmax.reduce(np.abs(sequences.readings)), strict=False):
+        if largest > _LARGEST:
+            raise InputError(
+                f"{column.name} holds numbers past {_LARGEST:g}. Rescale it, or add --ignore for it."
+            )
+    screened = _screen(admitted, follow_up, bounds.born, sequences, match_columns(layout, keep))
+    notes = [*log.notes, *screened.notes, *plan.notes]
+    if len(admitted.breaks) and plan.targets:
+        notes.append(admitted.note_on_breaks)
+    if names := [column.name for column, count in zip(layout.columns, wild, strict=False) if count]:
+        notes.append(
+            f"A few readings of {', '.join(names)} lie far beyond all others and were not learned from."
+        )
+    notes += admitted.notes
+    if (sampled := len(sequences.events.time)) < len(events.time):
+        notes.append(f"The modes were learned from {sampled:,} rows, in blocks from all over the log.")
+
+    columns = [index for index, column in enumerate(layout.columns) if column.name not in screened.ignored]
+    counters = [index for index, column in enumerate(clock.counters) if column in columns]
+    channels = columns + [len(layout.columns) + index for index in counters]
+    sensors = tuple(s.model_copy(update={"channel": channels.index(s.channel)}) for s in screened.sensors)
+    sequences = sequences._replace(readings=sequences.readings.take(channels, axis=1))
+    return TrainingData(
+        events=events,
+        columns=np.array(columns),
+        layout=layout.changed(columns=tuple(layout.columns[index] for index in columns)),
+        clock=clock.model_copy(
+            update={"counters": tuple(columns.index(clock.counters[i]) for i in counters)}
+        ),
+        sensors=sensors,
+        sequences=sequences,
+        encoded=Encoder(sensors).encode(sequences.readings),
+        bounds=bounds,
+        follow_up=follow_up,
+        plan=plan,
+        ignored=screened.ignored,
+        notes=tuple(notes),
+    )
+
+
+def _hide_wild_readings(readings: Floats) -> list[int]:
+    """Blank values such as 9999, which would claim a mode and flatten the rest. Counts them by channel."""
+    counts = []
+    for column in readings.T:
+        seen = column[:: 1 + len(column) // _MOST_SURVEYED]
+        seen = seen[~np.isnan(seen)]
+        low, lower, upper, high = np.quantile(seen, [0.01, 0.25, 0.75, 0.99]) if len(seen) else np.zeros(4)
+        # Where one value prevails, the rare others are the signal.
+        reach = _WILD * (high - low) if lower < upper else np.inf
+        wild = (column < low - reach) | (column > high + reach)
+        column[wild] = np.nan
+        counts.append(int(wild.sum()))
+    return counts
+
+
+def _screen(
+    admitted: AdmittedLog, follow_up: FollowUp, born: Floats, sequences: LogSequences, keep: Collection[str]
+) -> Screened:
+    layout, events, clock, read = admitted.log.layout, admitted.log.events, admitted.clock, sequences.read
+    rows, machine, time = sequences.row[read], sequences.machine[read], sequences.time[read]
+    every = tuple(range(len(layout.kinds)))
+    remaining, ages = [], []
+    for kinds in dict.fromkeys([every, *((kind,) for kind in every)]):
+        passages = follow_up.passages(rows, kinds)
+        remaining.append(np.where(passages.observed, passages.remaining, np.nan))
+        ages.append(np.fmin(time_since(events, rows, kinds), time - born[machine]))
+    readings = sequences.readings if read.all() else sequences.readings[read]
+    screened = screen(
+        layout, clock.counters, readings, machine, np.array(remaining).T, np.array(ages).T, keep, time=time
+    )
+    if not screened.sensors:
+        reasons = "".join(f" {name}: {reason}." for name, reason in screened.ignored.items())
+        raise InputError(
+            f"no column is a sensor that modes could be learned from.{reasons} Name one with --keep."
+        )
+    return screened
