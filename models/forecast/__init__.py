@@ -1,1 +1,1 @@
-"""Forecasts as first-passage laws: entry weights over phases times a passage table."""
+"""Forecasts: passage tables, and the entry weights that each forecaster gives their rows."""

@@ -11,7 +11,7 @@ from modewatch.models.tracking.tracker import Tracker
 _MOST_EVENTS = 200_000
 _SHORTEST_GAP = 1.75
 """In steps."""
-_CONFIDENCE = 0.99
+_SIGNIFICANCE = 0.01
 
 
 def wears_during_gaps(model: Model, events: Events, columns: Ints) -> bool:
@@ -34,4 +34,7 @@ def wears_during_gaps(model: Model, events: Events, columns: Ints) -> bool:
     starts = np.flatnonzero(after_gap | ~same_machine)
     gains = np.add.reduceat(log_likelihoods(False) - log_likelihoods(True), starts)[after_gap[starts]]
     error = gains.std(ddof=1) / np.sqrt(len(gains))
-    return not gains.mean() > stdtrit(len(gains) - 1, _CONFIDENCE) * error
+    consistent = gains.mean() > stdtrit(len(gains) - 1, 1 - _SIGNIFICANCE) * error
+    # A few gaps in which the mode happened not to change give gains that are small but alike, which passes
+    # the t test. So the likelihood ratio itself must be as unlikely to arise by chance.
+    return not (consistent and gains.sum() > -np.log(_SIGNIFICANCE))

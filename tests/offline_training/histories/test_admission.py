@@ -89,3 +89,7 @@ def test_a_gap_past_the_longest_censors_even_where_every_machine_has_one():
 def test_long_waits_for_maintenance_are_no_breaks_where_they_are_the_rule():
     log = log_of(*([*readings(*range(300)), mark(900 + 20 * machine)] for machine in range(8)))
     assert not len(admit(log, MODEL.clock).breaks)
+
+
+def test_maintenance_from_long_before_the_readings_is_no_break():
+    assert not len(admit(fleet(mark(-NEAR), mark(-5)), MODEL.clock).breaks)
