@@ -16,11 +16,11 @@ from modewatch.models.hmm.model import Hmm
 from modewatch.models.records import Record, require
 from modewatch.models.schema.layout import Layout
 from modewatch.models.sensors import Sensor
+from modewatch.models.stages.change_detection import Confirmation
+from modewatch.models.stages.clock import Clock
+from modewatch.models.stages.means import ROWS, Signals
+from modewatch.models.stages.surprise import Surprise
 from modewatch.models.summary import Summary
-from modewatch.models.tracking.change_detection import Confirmation
-from modewatch.models.tracking.clock import Clock
-from modewatch.models.tracking.means import ROWS, Signals
-from modewatch.models.tracking.surprise import Surprise
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 256 * 2**20

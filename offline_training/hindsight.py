@@ -7,19 +7,18 @@ from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.hmm.inference import smooth, viterbi
 from modewatch.models.model_file import Model
 from modewatch.models.sensors import Encoder
-from modewatch.offline_training.histories.admission import admit
+from modewatch.offline_training.histories.admission import AdmittedLog
 from modewatch.offline_training.histories.sequences import make_sequences
-from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.logs.writing import Labels, TableColumn, Times
 
 
-def look_back(model: Model, log: Log) -> dict[str, TableColumn]:
+def look_back(model: Model, admitted: AdmittedLog) -> dict[str, TableColumn]:
     """The most probable path of modes between maintenance, with each step's smoothed probability of it."""
-    admitted = admit(log, model.clock)
+    log = admitted.log
     if not admitted.has_reading.any():
         raise InputError("the log holds no readings to look back over. Give the log of readings.")
     unknown_births = np.full(len(log.machines), np.nan)
-    sequences = make_sequences(model.layout, model.clock, admitted.log.events, unknown_births)
+    sequences = make_sequences(model.layout, model.clock, log.events, unknown_births)
     emissions = Emissions(model.hmm).log_likelihoods(Encoder(model.sensors).encode(sequences.readings))
     chain = (model.hmm.start, model.hmm.transition, emissions, sequences.bounds.offsets)
     rows = np.flatnonzero(sequences.read)

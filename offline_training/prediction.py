@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,18 +10,18 @@ import numpy as np
 
 from modewatch.models.compiled import in_parallel
 from modewatch.models.errors import InputError
-from modewatch.models.forecast.forecaster import Forecaster, ModeForecaster
 from modewatch.models.model_file import Model
 from modewatch.models.records import Ints
 from modewatch.models.schema.events import Events
-from modewatch.models.tracking.admission import on_a_wrong_clock
-from modewatch.models.tracking.change_detection import Change
+from modewatch.models.stages.change_detection import Change
+from modewatch.models.stages.outlook import Outlook
+from modewatch.models.stages.state import States
 from modewatch.models.tracking.estimates import Estimates, Forecasting, estimate
 from modewatch.models.tracking.fields import FORECAST_FIELDS, HORIZON_FIELDS, STATE_FIELDS
-from modewatch.models.tracking.outlook import Outlook
-from modewatch.models.tracking.state import States
+from modewatch.models.tracking.forecaster import Forecaster, ModeForecaster
 from modewatch.models.tracking.tracker import Tracker
 from modewatch.offline_training.hindsight import look_back
+from modewatch.offline_training.histories.admission import admit
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.logs.reading import match_kinds
 from modewatch.offline_training.logs.writing import Labels, TableColumn, Times
@@ -60,13 +60,14 @@ class Prediction(NamedTuple):
 
 
 def predict(model: Model, log: Log, options: PredictionOptions) -> Prediction:
-    notes = list(log.notes[1:])
+    admitted = admit(log, model.clock)
+    notes = [*log.notes[1:], *admitted.notes]
     if options.hindsight:
-        return Prediction(look_back(model, log), notes)
-    wrong = on_a_wrong_clock(log.layout, model.clock, log.events)
-    log = replace(log, events=log.events.take(~wrong))
-    table = _changes_table(model, log) if options.changes else _estimates_table(model, log, options)
-    return Prediction(table, notes)
+        return Prediction(look_back(model, admitted), notes)
+    # These two put the log through the service's own admission, which leaves out the same rows.
+    if options.changes:
+        return Prediction(_changes_table(model, log), notes)
+    return Prediction(_estimates_table(model, log if options.last else admitted.log, options), notes)
 
 
 def _estimates_table(model: Model, log: Log, options: PredictionOptions) -> dict[str, TableColumn]:

@@ -11,8 +11,8 @@ from modewatch.models.model_file import Horizons, Kind, Mode, Model
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.sensors import Sensor
-from modewatch.models.tracking.clock import Clock
-from modewatch.models.tracking.surprise import Surprise
+from modewatch.models.stages.clock import Clock
+from modewatch.models.stages.surprise import Surprise
 from modewatch.models.tracking.tracker import Tracker
 
 MEANS = np.array([[0.0, 0.0], [3.0, 0.5]])

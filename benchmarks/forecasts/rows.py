@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-from modewatch.models.forecast.forecaster import Forecaster
-from modewatch.models.tracking.outlook import Outlook
-from modewatch.models.tracking.steps import gather_steps
+from modewatch.models.stages.outlook import Outlook
+from modewatch.models.stages.steps import gather_steps
+from modewatch.models.tracking.forecaster import Forecaster
 from modewatch.models.tracking.tracker import Tracker
 from modewatch.offline_training.evaluation.backtest import brier_integrals
 from modewatch.offline_training.evaluation.censoring import Censoring

@@ -1,1 +1,1 @@
-"""Forecasts: passage tables, and the entry weights that each forecaster gives their rows."""
+"""The forecasts' records in the model file, and the passage tables that they give."""

@@ -9,7 +9,7 @@ from modewatch.models.forecast.age import AgeLaw
 from modewatch.models.forecast.bank import Bank
 from modewatch.models.forecast.trend import Trend
 from modewatch.models.records import Distribution, Record, require
-from modewatch.models.tracking.means import Signals
+from modewatch.models.stages.means import Signals
 
 Method: TypeAlias = Literal["age", "chain", "phases", "trend"]
 

@@ -10,8 +10,8 @@ from pydantic import PositiveFloat, model_validator
 from modewatch.models.compiled import lean
 from modewatch.models.hmm.vectorising import WIDTH, decay, load, multiply_add, repeat, store
 from modewatch.models.records import Array, Floats, Record, require
-from modewatch.models.tracking.means import ROWS
-from modewatch.models.tracking.outlook import Outlook
+from modewatch.models.stages.means import ROWS
+from modewatch.models.stages.outlook import Outlook
 
 LOCATION, SHARPNESS, SHAPES = range(3)
 """The network's outputs: where among the laws the weight lies, how tightly, and then free bumps."""

@@ -26,7 +26,8 @@ class Events(NamedTuple):
     @property
     def reads(self) -> Flags:
         """(N,) true where an event holds a reading."""
-        return np.logical_not(np.isnan(self.values).all(axis=1))
+        reads: Flags = ~np.isnan(np.fmax.reduce(self.values, axis=1, initial=np.nan))
+        return reads
 
     def take(self, rows: slice | Ints | Flags) -> "Events":
         return Events(self.machine[rows], self.time[rows], self.values[rows], self.marks[rows])

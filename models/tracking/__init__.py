@@ -1,1 +1,1 @@
-"""The one tracker, stage by stage: admission, filters, running means and confirmed changes."""
+"""Running a model: the tracker, the forecasters, and the estimates that they make."""

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from modewatch.models.forecast.forecaster import Forecast
+from modewatch.models.stages.outlook import Outlook
 from modewatch.models.tracking.fields import Field
-from modewatch.models.tracking.outlook import Outlook
+from modewatch.models.tracking.forecaster import Forecast
 
 Estimates: TypeAlias = dict[str, NDArray[Any]]
 """Each field's values: (M,), or (M, forecasts) for a field of the forecasts."""

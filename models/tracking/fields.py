@@ -6,9 +6,9 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from modewatch.models.forecast.forecaster import Forecast, Forecaster
 from modewatch.models.model_file import Model
-from modewatch.models.tracking.outlook import Outlook
+from modewatch.models.stages.outlook import Outlook
+from modewatch.models.tracking.forecaster import Forecast, Forecaster
 
 Source = TypeVar("Source", Outlook, Forecast)
 _UNIT = "in the log's time unit (seconds for timestamps)"

@@ -11,15 +11,15 @@ from modewatch.models.model_file import Model
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.events import Events
 from modewatch.models.sensors import Encoder
-from modewatch.models.tracking.admission import Admission, Judged
-from modewatch.models.tracking.change_detection import Change, ChangeDetector
-from modewatch.models.tracking.filtering import Filter
-from modewatch.models.tracking.holding import Ordered
-from modewatch.models.tracking.means import RunningMeans, Signals
-from modewatch.models.tracking.outlook import Outlook
-from modewatch.models.tracking.state import StateBlocks, States
-from modewatch.models.tracking.steps import Stepper, Steps
-from modewatch.models.tracking.surprise import SurpriseCounter
+from modewatch.models.stages.admission import Admission, Judged
+from modewatch.models.stages.change_detection import Change, ChangeDetector
+from modewatch.models.stages.filtering import Filter
+from modewatch.models.stages.holding import Ordered
+from modewatch.models.stages.means import RunningMeans, Signals
+from modewatch.models.stages.outlook import Outlook
+from modewatch.models.stages.state import StateBlocks, States
+from modewatch.models.stages.steps import Stepper, Steps
+from modewatch.models.stages.surprise import SurpriseCounter
 
 _BATCH = 4096
 """Small enough that a batch's outlook stays in the processor's cache."""

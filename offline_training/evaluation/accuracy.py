@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from modewatch.models.forecast.forecaster import Forecast
 from modewatch.models.records import Floats
+from modewatch.models.tracking.forecaster import Forecast
 from modewatch.offline_training.evaluation.censoring import Censoring, HorizonOutcome
 from modewatch.offline_training.evaluation.resampling import Compared, Figure, Resampler
 

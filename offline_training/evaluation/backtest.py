@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.forecast.forecaster import Forecaster
 from modewatch.models.forecast.laws import Forecasts, Target
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats, Ints
 from modewatch.models.schema.events import Events
-from modewatch.models.tracking.outlook import Outlook
+from modewatch.models.stages.outlook import Outlook
+from modewatch.models.tracking.forecaster import Forecaster
 from modewatch.models.tracking.tracker import Tracker
 from modewatch.offline_training.evaluation import accuracy
 from modewatch.offline_training.evaluation.alerts import THRESHOLDS, Alerting, FollowedReadings, replay_alerts
@@ -119,7 +119,6 @@ def _replay(model: Model, events: Events, horizons: Sequence[float], starts_new:
     rows, risks, sampled, outlooks = [], [], [], []
     for batch, tracked in tracker.follow(events, outlook=True):
         outlook = tracked.outlook
-        assert outlook is not None
         log_likelihood += float(tracked.log_likelihood.sum())
         rows.append(batch[tracked.read])
         most = min(MOST_SCORED_ROWS, _MOST_KEPT_BYTES // _row_bytes(outlook)) if forecaster else 0

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from modewatch.models.forecast.forecaster import Forecaster
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats
 from modewatch.models.summary import ModeProfile, PassageCurve, SensorProfile
+from modewatch.models.tracking.forecaster import Forecaster
 from modewatch.offline_training.forecasting.data import ForecastData
 from modewatch.offline_training.forecasting.examples import Examples
 from modewatch.offline_training.forecasting.validation.blending import passage_curve

@@ -10,7 +10,7 @@ from modewatch.models.records import Floats, Ints
 from modewatch.models.schema.events import UNSEEN_CATEGORY
 from modewatch.models.schema.layout import Layout
 from modewatch.models.sensors import Encoder
-from modewatch.models.tracking.clock import Clock
+from modewatch.models.stages.clock import Clock
 from modewatch.offline_training.preparation.preparing import TrainingData
 from modewatch.offline_training.sensors.naming import match_modes
 

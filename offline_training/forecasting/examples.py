@@ -8,8 +8,8 @@ from modewatch.models.chain import Chain
 from modewatch.models.model_file import Model
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.events import Events
-from modewatch.models.tracking.means import ROWS, Signals
-from modewatch.models.tracking.outlook import Outlook
+from modewatch.models.stages.means import ROWS, Signals
+from modewatch.models.stages.outlook import Outlook
 from modewatch.models.tracking.tracker import Tracker
 
 _MOST_EXAMPLES = 120_000
@@ -74,7 +74,6 @@ class ExampleSampler:
     def _follow(self, tracker: Tracker, events: Events, kept: Flags) -> tuple[list[Outlook], Ints]:
         outlooks, places = [], []
         for rows, tracked in tracker.follow(events, self._columns, outlook=True):
-            assert tracked.outlook
             read = rows[tracked.read]
             outlooks.append(tracked.outlook.take(kept[read]))
             places.append(read[kept[read]])

@@ -1,4 +1,4 @@
-"""How each forecaster is fitted. `models/forecast/methods.py` holds how each one forecasts."""
+"""How each forecaster is fitted. `models/tracking/methods.py` holds how each one forecasts."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence

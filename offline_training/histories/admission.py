@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.tracking.clock import Clock
-from modewatch.models.tracking.admission import on_a_wrong_clock
+from modewatch.models.stages.admission import on_a_wrong_clock
+from modewatch.models.stages.clock import Clock
 from modewatch.offline_training.logs.log import Log
 
 _SHORTEST_OUTAGE = 10
@@ -26,8 +26,7 @@ class AdmittedLog:
     @cached_property
     def has_reading(self) -> Flags:
         """False for the rows that hold only maintenance."""
-        has_reading: Flags = ~np.isnan(np.fmax.reduce(self.log.events.values, axis=1, initial=np.nan))
-        return has_reading
+        return self.log.events.reads
 
     @cached_property
     def breaks(self) -> Ints:

@@ -7,8 +7,8 @@ import numpy as np
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import Layout
-from modewatch.models.tracking.clock import Clock
-from modewatch.models.tracking.steps import Steps, gather_steps
+from modewatch.models.stages.clock import Clock
+from modewatch.models.stages.steps import Steps, gather_steps
 
 _MOST_NUMBERS = 10_000_000
 _BLOCKS = 24

@@ -3,7 +3,7 @@
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.tracking.clock import Clock
+from modewatch.models.stages.clock import Clock
 from modewatch.offline_training.histories.admission import usual_span
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.sensors.counters import find_counters

@@ -10,7 +10,7 @@ from modewatch.models.records import Floats, Ints
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import Layout
 from modewatch.models.sensors import Encoder, Sensor
-from modewatch.models.tracking.clock import Clock
+from modewatch.models.stages.clock import Clock
 from modewatch.offline_training.histories.admission import AdmittedLog, admit
 from modewatch.offline_training.histories.follow_up import FollowUp, follow_up_of
 from modewatch.offline_training.histories.lives import LifeBounds

@@ -6,7 +6,7 @@ from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.hmm.inference import forward
 from modewatch.models.hmm.model import Hmm
 from modewatch.models.records import Floats, Ints
-from modewatch.models.tracking.surprise import Surprise
+from modewatch.models.stages.surprise import Surprise
 
 _MOST_ROWS = 8000
 _USUAL = 0.99

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from modewatch.models.model_file import Model
-from modewatch.models.tracking.change_detection import Change
+from modewatch.models.stages.change_detection import Change
 from modewatch.service.fleet.heads import REMEMBERED_CHANGES
 from modewatch.service.fleet.shard import Rows
 

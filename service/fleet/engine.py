@@ -10,7 +10,7 @@ import numpy as np
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.events import Events, Verdict
 from modewatch.models.schema.spelling import is_group
-from modewatch.models.tracking.state import Blobs
+from modewatch.models.stages.state import Blobs
 from modewatch.models.tracking.tracker import Received
 from modewatch.service.fleet import outcomes
 from modewatch.service.fleet.changes import Announcement, announce
@@ -115,7 +115,7 @@ class Engine:
         _switch(rows.heads, events.machine, sources, np.flatnonzero(newest | switched), decoded)
         each = [] if before is None else self._each_reading(before, received, rows, events.take(accepted))
         if self.model.forecasts:
-            judged = news if self.model.layout.interval else np.flatnonzero(marked)
+            judged = news[self.model.layout.rows.maintained(marked)[news]]
             outcomes.judge(self.model, rows.heads, events.take(judged), counters)
         self.settle(rows, roster.group_marks)
         announcements = announce(self.model, rows, received.changes, now)

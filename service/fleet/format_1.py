@@ -11,9 +11,9 @@ import numpy as np
 
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats
-from modewatch.models.tracking import holding
-from modewatch.models.tracking.means import ROWS
-from modewatch.models.tracking.state import Blobs
+from modewatch.models.stages import holding
+from modewatch.models.stages.means import ROWS
+from modewatch.models.stages.state import Blobs
 from modewatch.service.fleet.served_model import PerMachine
 from modewatch.service.fleet.signatures import Signature
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from modewatch.models.tracking.change_detection import MOST_DRIVERS
+from modewatch.models.stages.change_detection import MOST_DRIVERS
 from modewatch.service.fleet.served_model import PerMachine
 
 REMEMBERED_CHANGES = 16

@@ -8,24 +8,35 @@ maintenance would always look too late.
 import numpy as np
 
 from modewatch.models.model_file import Model
+from modewatch.models.records import Floats, Ints
 from modewatch.models.schema.events import Events
 from modewatch.service.fleet.served_model import PerMachine
 from modewatch.service.status import Counters, Outcome
 
 
 def judge(model: Model, heads: PerMachine, events: Events, counters: Counters) -> None:
-    """Count the outcomes among admitted events, given their machines' heads from before the batch."""
+    """Count the outcomes among events that end in maintenance, given their machines' heads from before."""
     judged = set(np.flatnonzero(np.isnan(heads["last_reading"])).tolist())
-    if model.layout.interval:
-        lengths = events.values[
-            :, [column.name for column in model.layout.columns].index(model.layout.interval)
-        ]
-        rows, firsts = np.unique(events.machine[~np.isnan(lengths)], return_index=True)
-        for row, length in zip(rows.tolist(), lengths[~np.isnan(lengths)][firsts].tolist(), strict=True):
-            if row not in judged:
-                _count(length, heads["warning"][row], counters)
-                heads["warning"][row] = np.nan
-        return
+    if model.layout.rows.every_row_a_step:
+        _judge_intervals(events.machine, model.layout.rows.lengths(events.values), heads, judged, counters)
+    else:
+        _judge_marks(model, events, heads, judged, counters)
+
+
+def _judge_intervals(
+    machine: Ints, lengths: Floats, heads: PerMachine, judged: set[int], counters: Counters
+) -> None:
+    known = ~np.isnan(lengths)
+    rows, firsts = np.unique(machine[known], return_index=True)
+    for row, length in zip(rows.tolist(), lengths[known][firsts].tolist(), strict=True):
+        if row not in judged:
+            _count(length, heads["warning"][row], counters)
+            heads["warning"][row] = np.nan
+
+
+def _judge_marks(
+    model: Model, events: Events, heads: PerMachine, judged: set[int], counters: Counters
+) -> None:
     renews = np.array([kind.renews for kind in model.kinds], np.bool_)
     for at in np.flatnonzero(events.marks).tolist():
         row, time = int(events.machine[at]), float(events.time[at])
@@ -49,7 +60,7 @@ def judge(model: Model, heads: PerMachine, events: Events, counters: Counters) -
 
 def note_warnings(model: Model, heads: PerMachine, estimates: PerMachine) -> None:
     quantiles = [estimates[f"remaining_{level}"][:, 0] for level in ("p05", "p50", "p95")]
-    horizon = np.inf if model.layout.interval else model.horizons.warning
+    horizon = np.inf if model.layout.rows.every_row_a_step else model.horizons.warning
     first = np.isnan(heads["warning"][:, 0]) & (quantiles[1] <= horizon)
     heads["warning"][first] = np.column_stack([estimates["time"], *quantiles])[first]
 

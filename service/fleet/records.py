@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.tracking import holding
-from modewatch.models.tracking.state import Blobs, States
+from modewatch.models.stages import holding
+from modewatch.models.stages.state import Blobs, States
 from modewatch.models.tracking.tracker import Tracker
 from modewatch.service.fleet import format_1
 from modewatch.service.fleet.heads import WORD, blank_heads

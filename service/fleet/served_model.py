@@ -5,14 +5,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from modewatch.models.forecast.forecaster import Forecast, Forecaster
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats
 from modewatch.models.schema.events import Events
+from modewatch.models.stages.outlook import Outlook
+from modewatch.models.stages.state import States
 from modewatch.models.tracking.estimates import Estimates, estimate
 from modewatch.models.tracking.fields import FORECAST_FIELDS, STATE_FIELDS, Field
-from modewatch.models.tracking.outlook import Outlook
-from modewatch.models.tracking.state import States
+from modewatch.models.tracking.forecaster import Forecast, Forecaster
 from modewatch.models.tracking.tracker import Tracker
 
 PerMachine: TypeAlias = NDArray[Any]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.records import Floats, Ints
-from modewatch.models.tracking.state import Blobs, States
+from modewatch.models.stages.state import Blobs, States
 from modewatch.service.fleet.served_model import PerMachine
 from modewatch.service.messages.routing import Router
 

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 
 from modewatch.models.records import Ints
 from modewatch.models.schema.events import Events
-from modewatch.models.schema.layout import MACHINE_SEPARATOR, SECONDS_IN, Layout
+from modewatch.models.schema.layout import MACHINE_SEPARATOR, Layout
 from modewatch.models.schema.spelling import format_marks
 from modewatch.models.schema.times import format_time
 from modewatch.service.messages.fields import Fields
@@ -58,8 +58,8 @@ class EventWriter:
             if column.categories is not None:
                 codes: Ints = np.nan_to_num(values).astype(np.int64)
                 readings[:, index] = np.array([*column.categories, _UNSEEN], object)[codes]
-            elif column.name == layout.interval:
-                readings[:, index] = values / SECONDS_IN[layout.interval_unit]
+            elif (scale := layout.rows.scale(column.name)) != 1:
+                readings[:, index] = values / scale
         readings[np.isnan(events.values)] = None
         times = {moment: format_time(moment, layout) for moment in set(events.time.tolist())}
         written = []

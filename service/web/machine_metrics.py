@@ -83,7 +83,6 @@ class MachineSeries:
             self._kinds,
             fleet.last_maintenance,
         )
-        # Without timestamps, nothing says that an interval column counts what the time does.
-        if fleet.model.forecasts is not None and (layout.timestamps or layout.interval is None):
+        if fleet.model.forecasts is not None and layout.rows.has_due_time:
             median = fleet.estimates["time"] + fleet.estimates["remaining_p50"][:, 0]
             yield from self._each(f"due_{suffix}", "The median time of its next maintenance.", median)

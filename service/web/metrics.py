@@ -118,7 +118,7 @@ def _model(model: Model) -> Iterator[Metric]:
     facts = {
         "fingerprint": model.fingerprint,
         "clock": "timestamps" if model.layout.timestamps else "numbers",
-        "rows": "readings" if model.layout.interval is None else "intervals",
+        "rows": model.layout.rows.name,
     }
     yield _info("model", "The model in service.", facts)
     modes = ({"mode": m.name, "severity": m.severity, "description": m.description} for m in model.modes)

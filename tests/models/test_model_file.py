@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from modewatch.models.errors import InputError
 from modewatch.models.fingerprints import fingerprint
-from modewatch.models.forecast.forecaster import Forecaster
 from modewatch.models.model_file import load_model, save_model
 from modewatch.models.records import Array
-from modewatch.models.tracking.clock import Clock
+from modewatch.models.stages.clock import Clock
+from modewatch.models.tracking.forecaster import Forecaster
 from modewatch.offline_training import api
 from tests.building import followed
 

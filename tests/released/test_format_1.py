@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from modewatch.models.forecast.forecaster import Forecaster
 from modewatch.models.model_file import load_model
 from modewatch.models.schema.events import Events
+from modewatch.models.tracking.forecaster import Forecaster
 from modewatch.models.tracking.tracker import Tracker
 from modewatch.service.fleet.records import RecordFormat
 from tests.service.bench import Bench

@@ -1,6 +1,7 @@
 """`serve --replay`, settings, and refusals that need no broker."""
 
 import shutil
+import signal
 
 import pytest
 
@@ -19,6 +20,23 @@ def test_a_replay_ends_on_predicts_estimates_stays_up_and_takes_a_renamed_model(
         served.until(lambda: 'mode="renamed"' in served.get("/metrics")[1])
         assert served.by_machine("remaining_p50") == pytest.approx(last, rel=1e-9)
         assert served.stop() == 0
+
+
+def test_sighup_loads_the_model_and_its_logs_again(plant, tmp_path):
+    header, *rows = plant.log.read_text().splitlines(keepends=True)
+    log = tmp_path / "log.csv"
+    log.write_text("".join([header, *(row for row in rows if "printer-01" in row)]))
+    with Served(plant.model, "--replay", log) as served:
+        assert served.ready().total("machines") == 1
+        shutil.copy(plant.log, log)
+        served.process.send_signal(signal.SIGHUP)
+        served.until(lambda: served.total("machines") == 6)
+        assert (served.total("model_reloads_total"), served.stop()) == (1, 0)
+
+
+def test_a_lateness_is_read_in_the_models_unit(plant, capsys):
+    assert main(["serve", str(plant.model), "--replay", str(plant.log), "--lateness", "2 fortnights"]) == 2
+    assert "--lateness cannot be '2 fortnights'" in capsys.readouterr().err
 
 
 def test_the_demo_serves_a_moving_fleet():
@@ -44,7 +62,7 @@ def test_each_setting_is_an_option_and_a_variable_but_secrets_are_never_options(
 
 
 @pytest.mark.parametrize(
-    ("arguments", "mend"),
+    ("arguments", "fix"),
     [
         ([], "--bootstrap-servers HOST:PORT or --replay LOG"),
         (["--replay", "log.csv", "--port", "high"], "--port (MODEWATCH_PORT)"),
@@ -53,8 +71,8 @@ def test_each_setting_is_an_option_and_a_variable_but_secrets_are_never_options(
         (["--replay", "log.csv", "--sasl-username", "me"], "MODEWATCH_SASL_PASSWORD"),
     ],
 )
-def test_bad_settings_get_one_message_that_names_the_mend(arguments, mend, capsys):
+def test_bad_settings_get_one_message_that_names_the_fix(arguments, fix, capsys):
     assert main(["serve", "model.json", *arguments]) == 2
     (message,) = capsys.readouterr().err.splitlines()
-    assert mend in message
+    assert fix in message
     assert "secret" not in message

@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 from modewatch.models.compiled import in_parallel
 from modewatch.models.forecast.trend import Trend, mixtures, network_outputs
 from modewatch.models.records import Floats, Ints
-from modewatch.models.tracking.means import BASELINE, LONG, ROWS
+from modewatch.models.stages.means import BASELINE, LONG, ROWS
 from modewatch.offline_training.forecasting.trend.bank_weights import mode_mixtures
 from modewatch.offline_training.forecasting.trend.inputs import Inputs, View
 from modewatch.offline_training.forecasting.trend.network import Schedule, fit_network

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import eigh
 
 from modewatch.models.records import Floats
-from modewatch.models.tracking.means import LATEST, MEDIUM, ROWS, SHORT, Signals
-from modewatch.models.tracking.outlook import Outlook
+from modewatch.models.stages.means import LATEST, MEDIUM, ROWS, SHORT, Signals
+from modewatch.models.stages.outlook import Outlook
 
 _SLOWER_THAN_NOISE = 5.0
 """A direction is wear when its running mean varies this many times more than white noise would make it."""

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from modewatch.models.records import Floats, Ints
 from modewatch.models.schema.layout import Layout
 from modewatch.models.sensors import Sensor
-from modewatch.models.tracking.means import Signal, Signals, measure
+from modewatch.models.stages.means import Signal, Signals, measure
 
 _MOST_CATEGORIES = 8
 _HEAVY_TAIL = 10.0

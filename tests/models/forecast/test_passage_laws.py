@@ -8,7 +8,7 @@ from modewatch.models.chain import Chain
 from modewatch.models.forecast import table
 from modewatch.models.forecast.age import AgeLaw, age_weights
 from modewatch.models.forecast.bank import Bank
-from modewatch.models.forecast.forecaster import Forecaster, ModeForecaster
+from modewatch.models.tracking.forecaster import Forecaster, ModeForecaster
 from tests.building import EXITS, RESET, TRANSITION, events, followed, two_modes
 
 

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from modewatch.models.forecast.forecaster import Forecaster
 from modewatch.models.schema.events import Events
-from modewatch.models.tracking import means
+from modewatch.models.stages import means
+from modewatch.models.tracking.forecaster import Forecaster
 from modewatch.models.tracking.tracker import Tracker
 from tests.building import EXITS, MEANS, MIDLIFE, NAN, RESET, TRANSITION, events, followed, mark, two_modes
 

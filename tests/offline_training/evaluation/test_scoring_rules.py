@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import mean_pinball_loss, roc_auc_score
 
-from modewatch.models.forecast.forecaster import Forecast
 from modewatch.models.forecast.table import make_grid
+from modewatch.models.tracking.forecaster import Forecast
 from modewatch.offline_training.evaluation.accuracy import calibration, interval_score, score_band
 from modewatch.offline_training.evaluation.censoring import BrierIntegral, Censoring
 from modewatch.offline_training.evaluation.resampling import Figure, Resampler, choose_clusters

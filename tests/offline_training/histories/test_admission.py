@@ -58,7 +58,8 @@ def test_rows_from_a_wrong_clock_change_nothing_but_the_note(clean, strays):
     assert replace(found, notes=clean.notes) == clean
     (note,) = set(found.notes) - set(clean.notes)
     assert note.startswith(f"{len(strays)} row") and "wrong clock" in note
-    assert to_frame(look_back(MODEL, fleet(*strays))).equals(to_frame(look_back(MODEL, fleet())))
+    with_strays, clean = (look_back(MODEL, admit(log, MODEL.clock)) for log in (fleet(*strays), fleet()))
+    assert to_frame(with_strays).equals(to_frame(clean))
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ from modewatch.models.hmm.model import Hmm, Network, ProbabilityTable, Regressio
 from modewatch.models.model_file import Horizons, Mode, Model
 from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.sensors import Sensor
+from modewatch.models.stages.clock import Clock
+from modewatch.models.stages.surprise import Surprise
 from modewatch.models.summary import ModeProfile, SensorProfile, Summary
-from modewatch.models.tracking.clock import Clock
-from modewatch.models.tracking.surprise import Surprise
 from tests.browser import browser, open_page  # noqa: F401
 
 

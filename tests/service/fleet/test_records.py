@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modewatch.models.errors import InputError
-from modewatch.models.tracking.state import StateBlocks
+from modewatch.models.stages.state import StateBlocks
 from modewatch.service.fleet import records
 from tests.service.bench import Bench, at
 

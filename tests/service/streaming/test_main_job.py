@@ -1,6 +1,9 @@
 """Logs in, estimates and changes out, through the real broker."""
 
+import csv
 import json
+import random
+from datetime import datetime
 
 import pytest
 
@@ -21,6 +24,25 @@ def test_a_published_log_gives_what_predict_gives_on_the_topics_and_in_the_metri
         assert served.by_machine("remaining_mean") == pytest.approx(last, rel=1e-9)
         assert topics.read("rejected") == []
         assert served.stop() == 0
+
+
+def test_one_tag_a_message_from_gateways_that_lag_gives_what_predict_gives(plant, topics):
+    draw, messages = random.Random(0), []
+    with plant.log.open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    for row in rows:
+        machine, time = row.pop("machine"), row.pop("time")
+        for tag, value in row.items():
+            due = datetime.fromisoformat(time).timestamp() + draw.uniform(0, 1700)
+            messages += [
+                (due, machine, {"machine": machine, "time": time, "tag": tag, "value": value})
+            ] * bool(value)
+    messages.sort(key=lambda message: message[0])
+    with topics.serve(plant.model) as served:
+        topics.send(message[1:] for message in messages)
+        topics.caught_up(served)
+    assert topics.read("rejected") == []
+    assert topics.difference_from_predict(plant.model, plant.log) < 1e-9
 
 
 def test_every_event_gets_predicts_row_on_request(plant, topics):
@@ -60,13 +82,13 @@ def test_bad_messages_are_set_aside_and_the_partition_goes_on_with_any_codec(pla
     ]
     with topics.serve(plant.model) as served:
         served.ready()
-        topics.send([reading(5), *(message[:2] for message in bad)])
+        topics.send([*map(reading, (5, 20, 35, 50)), *(message[:2] for message in bad)])
         for number, codec in enumerate(("gzip", "snappy", "lz4", "zstd"), 1):
-            topics.send([reading(10 * number)] * 2, compression_type=codec)
+            topics.send([reading(50 + number)] * 2, compression_type=codec)
         topics.caught_up(served)
         assert served.total("rejected_messages_total") == len(bad)
         assert served.total("repeated_messages_total") == 4
-    assert topics.estimates()["a"]["time"] == "2025-01-06T00:40:00Z"
+    assert topics.estimates()["a"]["time"] == "2025-01-06T00:54:00Z"
     events = {(message.partition, message.offset): message for message in topics.read("events")}
     reasons = {}
     for message in topics.read("rejected"):

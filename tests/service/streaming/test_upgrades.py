@@ -1,11 +1,14 @@
 """New models, warm starts, and offsets that the broker no longer has."""
 
+import json
 import shutil
 import signal
+from base64 import b64decode
+from pathlib import Path
 
 import pytest
 
-from tests.serving import largest_difference, predicted
+from tests.serving import Topics, largest_difference, predicted
 
 
 @pytest.fixture
@@ -62,6 +65,37 @@ def test_an_upgrade_after_the_events_expired_keeps_maintenance_times_and_logs_re
     with topics.serve(plant.other_model, "--warm-start", plant.log) as served:
         assert served.ready().total("partial_history") == 0
     assert difference(topics, plant.other_model, plant.log) < 1e-9
+
+
+def test_an_old_warm_start_log_does_not_replace_newer_state(plant, topics, halves):
+    early, late = halves
+    header, *rows = late.read_text().splitlines(keepends=True)
+    # With no maintenance seen, the machines stay partial and the log is tried at each start.
+    late.write_text("".join([header, *(row for row in rows if row.rstrip().endswith(","))]))
+    topics.publish(plant.model, late)
+    with topics.serve(plant.model) as served:
+        assert topics.caught_up(served).total("partial_history") == 6
+        assert served.stop() == 0
+    before = topics.estimates()
+    expire_events(topics)
+    with topics.serve(plant.model, "--warm-start", early) as served:
+        assert served.ready().stop() == 0
+    assert topics.estimates() == before
+
+
+def test_a_state_topic_of_format_1_opens_with_no_events_behind_it(topics):
+    folder, topics = Path(__file__).parents[2] / "released/fleet-1", Topics(topics.broker, partitions=1)
+    released = json.loads((folder / "fleet.json").read_text())
+    topics.create("state", config={"cleanup.policy": "compact"})
+    topics.send(
+        [(machine, b64decode(record)) for machine, record in released["records"].items()], role="state"
+    )
+    with topics.serve(folder / "model.json", "--skip-expired") as served:
+        means = {e["machine"]: e["remaining_mean"] for e in released["estimates"] if e["mode"]}
+        assert served.ready().by_machine("remaining_mean") == pytest.approx(means, rel=1e-9)
+        topics.send((event["machine"], event) for event in released["later_events"])
+        means = {e["machine"]: e["remaining_mean"] for e in released["later_estimates"]}
+        assert topics.caught_up(served).by_machine("remaining_mean") == pytest.approx(means, rel=1e-9)
 
 
 def test_a_first_start_warmed_from_logs_equals_the_whole_history(plant, topics, halves):

@@ -7,8 +7,8 @@ from pydantic import NonNegativeInt, PositiveFloat, model_validator
 
 from modewatch.models.compiled import exact, inlined
 from modewatch.models.records import Array, Flags, Floats, Ints, Record, require
-from modewatch.models.tracking.state import StateBlocks
-from modewatch.models.tracking.steps import Steps, any_known
+from modewatch.models.stages.state import StateBlocks
+from modewatch.models.stages.steps import Steps, any_known
 
 LATEST, SHORT, MEDIUM, LONG, LIFE, BASELINE = range(6)
 """The rows of a machine's means: its newest step, three exponential means, the mean since it was renewed,

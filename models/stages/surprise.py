@@ -6,8 +6,8 @@ import numpy as np
 
 from modewatch.models.compiled import exact, inlined
 from modewatch.models.records import Array, Floats, Record
-from modewatch.models.tracking.state import StateBlocks
-from modewatch.models.tracking.steps import Steps
+from modewatch.models.stages.state import StateBlocks
+from modewatch.models.stages.steps import Steps
 
 SURPRISE_STEPS = 50
 

@@ -15,9 +15,9 @@ import numpy as np
 
 from modewatch.models.compiled import inlined, lean
 from modewatch.models.records import Floats
-from modewatch.models.tracking.clock import Clock
-from modewatch.models.tracking.state import StateBlocks
-from modewatch.models.tracking.steps import EARLY
+from modewatch.models.stages.clock import Clock
+from modewatch.models.stages.state import StateBlocks
+from modewatch.models.stages.steps import EARLY
 
 PLAUSIBLE, CORRECTED, IMPLAUSIBLE = range(3)
 """A reading's time may be right, shows that the clock was wrong before, or cannot be right."""

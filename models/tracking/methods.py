@@ -10,7 +10,7 @@ from modewatch.models.forecast.laws import Blend, Forecasts, Method, Target
 from modewatch.models.forecast.table import maintenance_table
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats
-from modewatch.models.tracking.outlook import Outlook
+from modewatch.models.stages.outlook import Outlook
 
 
 @dataclass(frozen=True)

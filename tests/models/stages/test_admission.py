@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from modewatch.models.schema.events import Verdict
-from modewatch.models.tracking import holding
-from modewatch.models.tracking.steps import gather_steps
+from modewatch.models.stages import holding
+from modewatch.models.stages.steps import gather_steps
 from modewatch.models.tracking.tracker import Tracker
 from tests.building import NAN, after, events, mark, two_modes
 

@@ -8,8 +8,8 @@ from modewatch.models.chain import Chain
 from modewatch.models.compiled import exact, inlined
 from modewatch.models.hmm.inference import condition, predict
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.tracking.state import StateBlocks
-from modewatch.models.tracking.steps import Steps
+from modewatch.models.stages.state import StateBlocks
+from modewatch.models.stages.steps import Steps
 
 _DOUBLINGS = 41
 _LEAST_EXIT = 1e-9

@@ -9,8 +9,8 @@ from pydantic import Field, PositiveInt
 from modewatch.models.compiled import exact, inlined
 from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.records import Flags, Floats, Ints, Record
-from modewatch.models.tracking.state import StateBlocks
-from modewatch.models.tracking.steps import Steps
+from modewatch.models.stages.state import StateBlocks
+from modewatch.models.stages.steps import Steps
 
 MOST_DRIVERS = 3
 _DRIVER_SHARE = 0.2

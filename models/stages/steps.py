@@ -14,8 +14,8 @@ from modewatch.models.compiled import exact, inlined, lean
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import Layout
-from modewatch.models.tracking.clock import Clock
-from modewatch.models.tracking.state import StateBlocks
+from modewatch.models.stages.clock import Clock
+from modewatch.models.stages.state import StateBlocks
 
 EARLY = 0.25
 """A reading may come this share of a step early and still start the next step."""
@@ -219,13 +219,12 @@ class Stepper:
         self, blocks: StateBlocks, layout: Layout, clock: Clock, renews: Sequence[bool] | None = None
     ) -> None:
         """`renews` says which kinds begin a new life, which matters only to marks that come late."""
-        by_interval = layout.interval is not None
-        self.kinds, counters = 0 if by_interval else len(layout.kinds), len(clock.counters)
+        self.kinds, counters = len(layout.rows.kinds), len(clock.counters)
         self._channels = len(layout.columns) + counters
         averaged = [c.categories is None and i not in clock.counters for i, c in enumerate(layout.columns)]
         self._plan = _Stepping(
             clock.step,
-            by_interval,
+            layout.rows.every_row_a_step,
             np.array(renews or [True] * self.kinds, np.bool_),
             np.array(averaged, np.bool_),
             np.array(clock.counters, np.int64),

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from modewatch.models.compiled import inlined, lean
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.events import Events
-from modewatch.models.tracking.state import Blobs
-from modewatch.models.tracking.steps import EARLY, steps_on
+from modewatch.models.stages.state import Blobs
+from modewatch.models.stages.steps import EARLY, steps_on
 
 CELL = np.dtype([("time", "<f8"), ("column", "<i2"), ("value", "<f8")])
 """As stored. A mark of kind k has the column -1 - k, and comes after the readings with its time."""

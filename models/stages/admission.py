@@ -13,10 +13,10 @@ from modewatch.models.compiled import exact, lean
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.events import Events, Verdict
 from modewatch.models.schema.layout import Layout
-from modewatch.models.tracking import clock_checks, holding
-from modewatch.models.tracking.clock import Clock
-from modewatch.models.tracking.clock_checks import ClockChecks
-from modewatch.models.tracking.holding import (
+from modewatch.models.stages import clock_checks, holding
+from modewatch.models.stages.clock import Clock
+from modewatch.models.stages.clock_checks import ClockChecks
+from modewatch.models.stages.holding import (
     COLUMN,
     NUMBER,
     START,
@@ -28,8 +28,8 @@ from modewatch.models.tracking.holding import (
     Ordered,
     Queue,
 )
-from modewatch.models.tracking.state import Blobs, StateBlocks, States
-from modewatch.models.tracking.steps import PRESENT, any_known
+from modewatch.models.stages.state import Blobs, StateBlocks, States
+from modewatch.models.stages.steps import PRESENT, any_known
 
 _ACCEPTED, _REPEATED, _LATE, _CONFLICTING, _CLOCK_JUMP, _EMPTY = map(int, Verdict)
 _BATCH = 65_536
@@ -222,12 +222,11 @@ def _show(plan: _Admitting, states: Floats, cells: Cells, offsets: Ints, out: Or
 
 class Admission:
     def __init__(self, blocks: StateBlocks, layout: Layout, clock: Clock, lateness: float = 0.0) -> None:
-        by_interval = layout.interval is not None
-        self._columns, kinds = len(layout.columns), 0 if by_interval else len(layout.kinds)
+        self._columns, kinds = len(layout.columns), len(layout.rows.kinds)
         starts = blocks.declare("held", settled=1, anchor=1, closed=1, marked=kinds)
         self._plan = _Admitting(
             ClockChecks.declare(blocks, clock, layout.timestamps, float(lateness)),
-            Holding(clock.step, by_interval, float(lateness), kinds, **starts),
+            Holding(clock.step, layout.rows.every_row_a_step, float(lateness), kinds, **starts),
             **blocks.declare("held", marks_until=1),
         )
 

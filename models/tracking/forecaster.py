@@ -8,10 +8,10 @@ import numpy as np
 from modewatch.models.errors import InputError
 from modewatch.models.forecast import table
 from modewatch.models.forecast.laws import Blend, Forecasts, Method, Target
-from modewatch.models.forecast.methods import METHODS
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats
-from modewatch.models.tracking.outlook import Outlook
+from modewatch.models.stages.outlook import Outlook
+from modewatch.models.tracking.methods import METHODS
 
 _LONGEST_PASSAGE_TO_A_MODE = 1e7
 """In steps."""

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modewatch.models.schema.events import Verdict
-from modewatch.models.tracking.admission import on_a_wrong_clock
+from modewatch.models.stages.admission import on_a_wrong_clock
 from modewatch.models.tracking.tracker import Tracker
 from tests.building import after, events, mark, two_modes
 
