@@ -1,6 +1,5 @@
 """The model and its file: versioned JSON, validated when it is read."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias
@@ -10,16 +9,18 @@ from pydantic import BaseModel, Field, PositiveFloat, ValidationError, model_val
 from modewatch.models.chain import Chain
 from modewatch.models.errors import InputError
 from modewatch.models.files import replacing
+from modewatch.models.fingerprints import fingerprint
 from modewatch.models.forecast.laws import Forecasts, Target
 from modewatch.models.forecast.trend import count_time_inputs
 from modewatch.models.hmm.model import Hmm
 from modewatch.models.records import Record, require
 from modewatch.models.schema.layout import Layout
 from modewatch.models.sensors import Sensor
+from modewatch.models.stages.change_detection import Confirmation
+from modewatch.models.stages.clock import Clock
+from modewatch.models.stages.means import ROWS, Signals
+from modewatch.models.stages.surprise import Surprise
 from modewatch.models.summary import Summary
-from modewatch.models.tracking.clock import Clock
-from modewatch.models.tracking.means import ROWS, Signals
-from modewatch.models.tracking.watching import Confirmation, Surprise
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 256 * 2**20
@@ -82,8 +83,7 @@ class Model(Record):
             **dict.fromkeys(("clock", "sensors", "hmm", "chain"), True),
             "forecasts": {"signals", "phases"},
         }
-        text = self.model_dump_json(include=shaping)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return fingerprint(self, shaping)
 
     def find_mode(self, name: str) -> int:
         """The index of the mode with this name, or else this number counted from 1."""
@@ -99,7 +99,7 @@ class Model(Record):
         modes, columns = self.hmm.modes, len(self.layout.columns)
         require(len(self.modes) == modes, f"{modes} modes must be named")
         require(len({mode.name for mode in self.modes}) == modes, "each mode needs a name of its own")
-        names = () if self.layout.interval else self.layout.kinds
+        names = self.layout.rows.kinds
         require(tuple(kind.name for kind in self.kinds) == names, "the kinds must be those of the layout")
         require(all(column < columns for column in self.clock.counters), "a counter is not a column")
         require(all(sensor.channel < self._channels for sensor in self.sensors), "a sensor has no column")

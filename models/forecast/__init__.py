@@ -1,1 +1,1 @@
-"""Forecasts as first-passage laws: entry weights over phases times a passage table."""
+"""The forecasts' records in the model file, and the passage tables that they give."""

@@ -9,13 +9,13 @@ from modewatch.models.forecast.age import AgeLaw
 from modewatch.models.forecast.bank import Bank
 from modewatch.models.forecast.trend import Trend
 from modewatch.models.records import Distribution, Record, require
-from modewatch.models.tracking.means import Signals
+from modewatch.models.stages.means import Signals
 
 Method: TypeAlias = Literal["age", "chain", "phases", "trend"]
 
 
 class Blend(Record):
-    """Forecasters side by side: their phases pooled, each forecaster's entry weights scaled by its share."""
+    """Forecasters side by side: their tables stacked, and each one's entry weights scaled by its share."""
 
     shares: dict[Method, NonNegativeFloat]
     trend: Trend | None = None

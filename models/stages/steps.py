@@ -1,0 +1,278 @@
+"""Gathering readings into the model's steps, and placing maintenance between them.
+
+Each machine's readings must come in order of time. A step stays open until a later reading starts the next,
+so every later stage may see it again with more sensors filled in. A mark waits for a reading later than
+itself, so a reading always comes before a mark with the same time.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from modewatch.models.compiled import exact, inlined, lean
+from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.schema.events import Events
+from modewatch.models.schema.layout import Layout
+from modewatch.models.stages.clock import Clock
+from modewatch.models.stages.state import StateBlocks
+
+EARLY = 0.25
+"""A reading may come this share of a step early and still start the next step."""
+PRESENT = np.nan
+"""The time of an event that only asks for its machine as it is now, after any marks that wait."""
+_MOST_STEPS = 2.0**40
+
+
+class Steps(NamedTuple):
+    """M rows, each a machine's open step as of one event."""
+
+    event: Ints
+    machine: Ints
+    time: Floats
+    elapsed: Ints
+    """Steps since the step before, or since maintenance if that came later. 0 continues the open step."""
+    first: Flags
+    """True for the row that starts a machine's history."""
+    marks: Ints
+    """The kinds of maintenance done since the step before."""
+    late_marks: Ints
+    """Those of `marks` that were entered after readings that follow them."""
+    last_reading: Floats
+    first_reading: Floats
+    last_maintenance: Floats
+    """(M, kinds) when each kind was last done; NaN if never seen."""
+    readings: Floats
+    """(M, channels) the mean of the step's numbers, its newest categories and its counters' increases."""
+
+
+class _Stepping(NamedTuple):
+    """The kernel's constants, and where its blocks start."""
+
+    step: float
+    every_row_a_step: bool
+    renews: Flags
+    averaged: Flags
+    counters: Ints
+    now: int
+    last_reading: int
+    first_reading: int
+    anchor: int
+    waiting: int
+    done: int
+    readings: int
+    counts: int
+    counter_values: int
+    counter_times: int
+
+
+@inlined
+def steps_on(anchor: float, time: float, step: float) -> tuple[int, float]:
+    """How many steps a reading moves on, and the next anchor, which follows the readings' own rhythm."""
+    elapsed = np.floor(min((time - anchor) / step + EARLY, _MOST_STEPS))
+    return (int(elapsed), max(anchor + elapsed * step, time)) if elapsed >= 1 else (0, anchor)
+
+
+@lean
+def _enter_marks(plan: _Stepping, state: Floats, time: float, marks: int) -> None:
+    for kind in range(len(plan.renews)):
+        if marks >> kind & 1 and not state[plan.waiting + kind] > time:
+            state[plan.waiting + kind] = time
+    if not state[plan.now] >= time:
+        state[plan.now] = time
+
+
+@lean
+def _apply_marks(plan: _Stepping, state: Floats, steps: Steps, row: int) -> None:
+    """Let the waiting marks take effect. A late one from before the present life only gives its date."""
+    last, began, begins = state[plan.last_reading], state[plan.first_reading], -np.inf
+    for kind in range(len(plan.renews)):
+        if plan.renews[kind] and began < state[plan.done + kind] <= last:
+            began = state[plan.done + kind]
+        if plan.renews[kind] and begins < state[plan.waiting + kind]:
+            begins = state[plan.waiting + kind]
+    for kind in range(len(plan.renews)):
+        time = state[plan.waiting + kind]
+        if np.isnan(time):
+            continue
+        state[plan.done + kind], state[plan.waiting + kind] = time, np.nan
+        if not time < last:
+            steps.marks[row] |= 1 << kind
+        elif time > began and time >= begins:
+            steps.marks[row] |= 1 << kind
+            steps.late_marks[row] |= 1 << kind
+
+
+@lean
+def _advance_anchor(plan: _Stepping, state: Floats, time: float) -> int:
+    """How many steps a reading at this time moves on."""
+    last, maintained = state[plan.last_reading], -np.inf
+    if time == last:
+        return 0
+    for kind in range(len(plan.renews)):
+        if state[plan.waiting + kind] > maintained and not state[plan.waiting + kind] < last:
+            maintained = state[plan.waiting + kind]
+    if maintained > -np.inf:
+        state[plan.anchor] = time
+        return max(1, steps_on(maintained, time, plan.step)[0])
+    # Time goes back only where a wrong clock was put right.
+    if plan.every_row_a_step or not time > last:
+        state[plan.anchor] = time
+        return 1
+    elapsed, state[plan.anchor] = steps_on(state[plan.anchor], time, plan.step)
+    return elapsed
+
+
+@inlined
+def _add(plan: _Stepping, state: Floats, channel: int, value: float, weight: float) -> None:
+    earlier = state[plan.counts + channel]
+    state[plan.counts + channel] = earlier + weight
+    if earlier == 0:
+        state[plan.readings + channel] = value
+    else:
+        share = weight / (earlier + weight)
+        state[plan.readings + channel] = (1 - share) * state[plan.readings + channel] + share * value
+
+
+@lean
+def _gather(plan: _Stepping, state: Floats, time: float, values: Floats) -> None:
+    state[plan.now] = state[plan.last_reading] = time
+    if not state[plan.first_reading] <= time:
+        state[plan.first_reading] = time
+    for column in range(len(values)):
+        if np.isnan(values[column]):
+            continue
+        if plan.averaged[column]:
+            _add(plan, state, column, values[column], 1.0)
+        else:
+            state[plan.readings + column] = values[column]
+    for index in range(len(plan.counters)):
+        value = values[plan.counters[index]]
+        if np.isnan(value):
+            continue
+        previous = state[plan.counter_values + index]
+        steps = 1.0 if plan.every_row_a_step else (time - state[plan.counter_times + index]) / plan.step
+        # What a counter did across its own reset is unknown, so that increase stays missing.
+        if value >= previous and steps > 0 and time != state[plan.counter_times + index]:
+            _add(plan, state, len(values) + index, (value - previous) / steps, steps)
+        state[plan.counter_values + index], state[plan.counter_times + index] = value, time
+
+
+@lean
+def _open_step(plan: _Stepping, state: Floats, elapsed: int, steps: Steps, row: int) -> None:
+    steps.elapsed[row], steps.first[row] = elapsed, np.isnan(state[plan.last_reading])
+    _apply_marks(plan, state, steps, row)
+    for channel in range(steps.readings.shape[1]):
+        state[plan.readings + channel] = np.nan
+        state[plan.counts + channel] = 0.0
+
+
+@lean
+def _record(plan: _Stepping, state: Floats, steps: Steps, row: int) -> None:
+    steps.time[row] = state[plan.now]
+    steps.last_reading[row] = state[plan.last_reading]
+    steps.first_reading[row] = state[plan.first_reading]
+    for kind in range(len(plan.renews)):
+        steps.last_maintenance[row, kind] = state[plan.done + kind]
+    for channel in range(steps.readings.shape[1]):
+        steps.readings[row, channel] = state[plan.readings + channel]
+
+
+@inlined
+def any_known(values: Floats) -> bool:
+    found = False
+    for value in values:
+        found |= not np.isnan(value)
+    return found
+
+
+@exact
+def _gather_events(plan: _Stepping, states: Floats, events: Events, each_reading: bool, steps: Steps) -> int:
+    """Returns the number of rows."""
+    row = -1
+    for event in range(len(events.time)):
+        machine, time = events.machine[event], events.time[event]
+        state, reads = states[machine], any_known(events.values[event])
+        if reads or np.isnan(time):
+            if reads:
+                elapsed = _advance_anchor(plan, state, time)
+            else:
+                waiting = any_known(state[plan.waiting : plan.waiting + len(plan.renews)])
+                elapsed = int(waiting or np.isnan(state[plan.last_reading]))
+            if elapsed or each_reading or row < 0 or steps.machine[row] != machine:
+                row += 1
+            if elapsed:
+                _open_step(plan, state, elapsed, steps, row)
+            if reads:
+                _gather(plan, state, time, events.values[event])
+            steps.event[row], steps.machine[row] = event, machine
+            _record(plan, state, steps, row)
+        if events.marks[event]:
+            _enter_marks(plan, state, time, events.marks[event])
+    return row + 1
+
+
+class Stepper:
+    """It needs no fitted model, so training and the tracker both start here."""
+
+    def __init__(
+        self, blocks: StateBlocks, layout: Layout, clock: Clock, renews: Sequence[bool] | None = None
+    ) -> None:
+        """`renews` says which kinds begin a new life, which matters only to marks that come late."""
+        self.kinds, counters = len(layout.rows.kinds), len(clock.counters)
+        self._channels = len(layout.columns) + counters
+        averaged = [c.categories is None and i not in clock.counters for i, c in enumerate(layout.columns)]
+        self._plan = _Stepping(
+            clock.step,
+            layout.rows.every_row_a_step,
+            np.array(renews or [True] * self.kinds, np.bool_),
+            np.array(averaged, np.bool_),
+            np.array(clock.counters, np.int64),
+            **blocks.declare(
+                "steps",
+                now=1,
+                last_reading=1,
+                first_reading=1,
+                anchor=1,
+                waiting=self.kinds,
+                done=self.kinds,
+                readings=self._channels,
+                counts=self._channels,
+                counter_values=counters,
+                counter_times=counters,
+            ),
+        )
+
+    def advance(self, rows: Floats, events: Events, *, each_reading: bool) -> Steps:
+        """A row for each reading, or else one for all of a step's readings that follow one another."""
+        count = len(events.time)
+        steps = Steps(
+            event=np.empty(count, np.int64),
+            machine=np.empty(count, np.int64),
+            time=np.empty(count),
+            elapsed=np.zeros(count, np.int64),
+            first=np.zeros(count, np.bool_),
+            marks=np.zeros(count, np.int64),
+            late_marks=np.zeros(count, np.int64),
+            last_reading=np.empty(count),
+            first_reading=np.empty(count),
+            last_maintenance=np.empty((count, self.kinds)),
+            readings=np.empty((count, self._channels)),
+        )
+        count = _gather_events(self._plan, rows, events, each_reading, steps)
+        return Steps._make(field[:count] for field in steps)
+
+    def resume_after(self, rows: Floats, times: Floats) -> None:
+        """Give machines with no readings the time of the last that they are known to have had."""
+        rows[:, self._plan.now] = np.fmax(rows[:, self._plan.now], times)
+
+
+def gather_steps(layout: Layout, clock: Clock, events: Events) -> tuple[Steps, Ints]:
+    """A row for each reading of a sorted log, and for each machine the marks that follow its last."""
+    blocks = StateBlocks()
+    stepper, machines = Stepper(blocks, layout, clock), int(events.machine.max(initial=-1)) + 1
+    rows = blocks.blank(machines).rows
+    steps = stepper.advance(rows, events, each_reading=True)
+    nothing = np.full((machines, len(layout.columns)), np.nan)
+    present = Events(np.arange(machines), np.full(machines, PRESENT), nothing, np.zeros(machines, np.int64))
+    return steps, stepper.advance(rows, present, each_reading=True).marks
