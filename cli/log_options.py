@@ -88,4 +88,6 @@ def add_spelling_options(parser: ArgumentParser) -> None:
 
 def respelled(layout: "Layout", namespace: Namespace) -> "Layout":
     given = {name: getattr(namespace, name) for name in _SPELLING} | {"header": namespace.columns}
+    if namespace.decimal:
+        layout = layout.changed(decimal_inferred=False)
     return layout.changed(**{name: value for name, value in given.items() if value})

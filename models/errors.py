@@ -1,5 +1,5 @@
-"""The error that users can mend."""
+"""The error that users can fix."""
 
 
 class InputError(ValueError):
-    """Bad input or settings. The message names the file, row or field, and the mend."""
+    """Bad input or settings. The message names the file, row or field, and the fix."""

@@ -48,6 +48,8 @@ class Layout(Record):
     """A table with both of these columns is long: each row holds one reading of the sensor it names."""
     decimal: Literal[".", ","] | None = None
     """Settles numbers such as 1,234 where their column does not."""
+    decimal_inferred: bool = Field(default=False, exclude_if=lambda inferred: not inferred)
+    """True when the training logs showed that mark, and no user gave it. A later file may show another."""
     encoding: str | None = None
     """For text files that are not Unicode; Windows-1252 if None."""
     missing: tuple[str, ...] = ()

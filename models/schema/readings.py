@@ -10,7 +10,7 @@ import numpy as np
 from modewatch.models.errors import InputError
 from modewatch.models.records import Flags, Floats
 from modewatch.models.schema.events import UNSEEN_CATEGORY
-from modewatch.models.schema.layout import SECONDS_IN, Column, Layout
+from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.schema.numbers import parse_number
 from modewatch.models.schema.spelling import as_text, name_key, quoted
 
@@ -53,7 +53,7 @@ def reading_parser(column: Column, layout: Layout) -> Callable[[object], float |
     """
     missing = missing_values(layout)
     codes = _category_codes(column, layout)
-    scale = SECONDS_IN[layout.interval_unit] if column.name == layout.interval else 1.0
+    scale = layout.rows.scale(column.name)
 
     def parse(value: object) -> float | None:
         if isinstance(value, list | dict):

@@ -264,6 +264,13 @@ class Admission:
     def last_reading(self, states: States) -> Floats:
         return states.rows[:, self._plan.checks.newest]
 
+    def last_values(self, states: States) -> Floats:
+        """(M, columns) the readings at each machine's newest time."""
+        held, values = self.held(states), np.full((len(states.rows), self._columns), np.nan)
+        newest = held.take(held.reads & (held.time == self.last_reading(states)[held.machine]))
+        values[newest.machine] = newest.values
+        return values
+
     def newest(self, states: States) -> Floats:
         """The time of each machine's newest reading, or of a mark that came after it."""
         newest: Floats = np.fmax(self.last_reading(states), states.rows[:, self._plan.marks_until])

@@ -181,7 +181,7 @@ def go_back(checks: ClockChecks, state: Floats, time: float, settled: bool) -> N
         state[checks.newest] = state[checks.oldest] = np.nan
     else:
         state[checks.newest], state[leap + 2] = np.nextafter(time, -np.inf), np.inf
-    state[checks.rivals + 2] = 0
+    state[checks.rivals + 2], state[checks.doubtful_leap] = 0, np.nan
 
 
 def trust(checks: ClockChecks, rows: Floats, oldest: Floats, newest: Floats) -> None:

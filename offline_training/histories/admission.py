@@ -66,9 +66,9 @@ def admit(log: Log, clock: Clock) -> AdmittedLog:
     left_out = (
         "1 row was left out: its time is" if count == 1 else f"{count:,} rows were left out: their times are"
     )
-    return AdmittedLog(
-        replace(log, events=log.events.take(~wrong)), clock, (f"{left_out} from a wrong clock.",)
-    )
+    events = log.events.take(~wrong)
+    events.marks[np.flatnonzero(np.diff(events.machine, append=-1))] |= log.final_marks
+    return AdmittedLog(replace(log, events=events), clock, (f"{left_out} from a wrong clock.",))
 
 
 def usual_span(times: Floats) -> float:

@@ -48,7 +48,8 @@ def inferred_layout(
     """Columns and kinds are in natural order, so that the order of the files cannot change a model."""
     _check_names(gathering, options)
     layout = gathering.time_columns.infer(placement.raw_times) if gathering.layout.time else gathering.layout
-    layout = layout.changed(decimal=gathering.decimal_marks.infer(notes))
+    decimal = gathering.decimal_marks.infer(notes)
+    layout = layout.changed(decimal=decimal, decimal_inferred=decimal != layout.decimal)
     if options.interval and not layout.time:
         notes.append("With no time column, time is the running sum of the intervals.")
     marks = name_key(mark_field(layout))

@@ -15,3 +15,5 @@ class Log:
     """Sorted by machine and time, with one event for each pair and none that is empty."""
     notes: tuple[str, ...] = ()
     """Sentences on what was read, and on what was ignored and why."""
+    final_marks: int = 0
+    """The marks that were added to each machine's last row, since each history ends in a failure."""

@@ -10,7 +10,7 @@ import numpy as np
 from modewatch.models.errors import InputError
 from modewatch.models.records import Floats, Ints
 from modewatch.models.schema.events import Events
-from modewatch.models.schema.layout import SECONDS_IN, Column, Layout
+from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.schema.readings import is_missing
 from modewatch.models.schema.spelling import as_text, name_key, quoted
 from modewatch.models.schema.times import format_time
@@ -45,8 +45,8 @@ def part_readings(gathering: Gathering, part: Part, layout: Layout) -> tuple[lis
         column, key = layout.columns[place], part.keys[index]
         if column.categories is not None:
             values[:, position] = category_codes(values[:, position], column, layout)
-        elif column.name == layout.interval:
-            values[:, position] *= SECONDS_IN[layout.interval_unit]
+        elif (scale := layout.rows.scale(column.name)) != 1:
+            values[:, position] *= scale
         if key in part.words:
             worded = part.words[key] >= 0
             values[worded, position] = gathering.tallies[key].word_values(column, layout)[

@@ -9,7 +9,7 @@ import numpy as np
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.schema.layout import MACHINE_SEPARATOR, SECONDS_IN, Layout
+from modewatch.models.schema.layout import MACHINE_SEPARATOR, Layout
 from modewatch.models.schema.readings import is_missing
 from modewatch.models.schema.spelling import (
     is_group,
@@ -187,4 +187,4 @@ class Placement:
                 f"{self.where(int(unusable.argmax()))}: {quoted(name)} must be a length above zero, "
                 "since the log has no time column. Fix or remove the row."
             )
-        return lengths * SECONDS_IN[layout.interval_unit]
+        return lengths * layout.rows.scale(name)

@@ -64,7 +64,7 @@ def _check_interval_unit(log: Log, options: LogOptions) -> None:
     layout, events = log.layout, log.events
     if not (layout.interval and layout.timestamps) or options.interval_unit:
         return
-    lengths = events.values[1:, [column.name for column in layout.columns].index(layout.interval)]
+    lengths = layout.rows.lengths(events.values)[1:]
     known = (np.diff(events.machine) == 0) & (lengths > 0)
     if not known.any():
         return

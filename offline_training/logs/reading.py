@@ -160,9 +160,8 @@ def _assemble(
     merger = Merger(gathering, layout, placement.machines, rows)
     del rows  # Before the readings take their memory.
     events = merger.merge(notes)
-    if ends_in_failure:
-        last = np.flatnonzero(np.diff(events.machine, append=-1))
-        events.marks[last] |= 1 << _failure_kind(layout)
+    final_marks = 1 << _failure_kind(layout) if ends_in_failure else 0
+    events.marks[np.flatnonzero(np.diff(events.machine, append=-1))] |= final_marks
     events = without_empty(events)
     if not len(events.time):
         raise _empty(gathering.label)
@@ -174,7 +173,7 @@ def _assemble(
         notes.append(
             f"Ignored the events of machines that are not in the log: {listed(unknown_machines, 5)}."
         )
-    log = Log(layout, machines, events, tuple(notes))
+    log = Log(layout, machines, events, tuple(notes), final_marks)
     return replace(log, notes=describe(log, gathering))
 
 

@@ -1,4 +1,4 @@
-"""Connecting and logging in, and sorting the client's errors into those to wait out and those to mend."""
+"""Connecting and logging in, and sorting the client's errors into those to wait out and those to fix."""
 
 import ssl
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from modewatch.service.settings import KafkaSettings
 
 BOOTSTRAP_SECONDS = 3
 
-_TLS_MENDS = {
+_TLS_FIXS = {
     "CERTIFICATE_VERIFY_FAILED": "the broker's certificate is not trusted, or is for another host name. "
     "Give the certificate that signed it with --tls-ca, and address the broker by a name that it holds",
     "CERTIFICATE_REQUIRED": "the broker wants a client certificate. Give --tls-certificate and --tls-key",
@@ -29,7 +29,7 @@ class Interrupted(Exception):
 
 
 def _refusal(error: BaseException) -> str | None:
-    """What the user must mend, if waiting would not help."""
+    """What the user must fix, if waiting would not help."""
     if isinstance(error, errors.SaslAuthenticationFailedError):
         return "the broker refused the log-in. Check --sasl-username and the password"
     if isinstance(error, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError):
@@ -41,7 +41,7 @@ def _refusal(error: BaseException) -> str | None:
     if isinstance(error, errors.AuthorizationError):
         return f"the broker denied access ({error}). Grant the permissions listed in docs/kafka.md"
     if isinstance(error, errors.KafkaConnectionError) and "[SSL" in str(error):
-        return next((mend for sign, mend in _TLS_MENDS.items() if sign in str(error)), None)
+        return next((fix for sign, fix in _TLS_FIXS.items() if sign in str(error)), None)
     return None
 
 

@@ -178,8 +178,7 @@ class Engine:
             for array, stored in zip(rows[1:], shard.rows.take(slots[known])[1:], strict=True):
                 array[known] = stored
         if decoded.later_times or np.isnan(decoded.events.time).any():
-            newest = self.tracker.admission.newest(rows.states)
-            complete_times(lineup, decoded.later_times, newest, self.model.layout)
+            complete_times(lineup, decoded.later_times, self.tracker, rows.states)
         return roster, lineup, rows
 
     def _each_reading(

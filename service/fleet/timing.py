@@ -2,30 +2,18 @@
 
 import numpy as np
 
-from modewatch.models.records import Floats
-from modewatch.models.schema.layout import Layout
 from modewatch.models.schema.zones import choose_meaning
+from modewatch.models.stages.state import States
+from modewatch.models.tracking.tracker import Tracker
 from modewatch.service.fleet.roster import Lineup
 
 
-def complete_times(
-    lineup: Lineup,
-    later_times: dict[int, float],
-    newest: Floats,
-    layout: Layout,
-    step: float = 0.0,
-    newest_values: Floats | None = None,
-) -> None:
-    """`newest` is each row's latest time so far, and `newest_values` its readings at that time.
-
-    A log with no time column counts its rows or intervals.
-    """
-    events, sources = lineup
-    lengths = 1.0 - np.isnan(events.values).all(axis=1)
-    if layout.interval:
-        lengths = events.values[:, [column.name for column in layout.columns].index(layout.interval)]
-    latest = dict(enumerate(np.nan_to_num(newest).tolist()))
-    held = dict(enumerate(newest_values)) if later_times and newest_values is not None else {}
+def complete_times(lineup: Lineup, later_times: dict[int, float], tracker: Tracker, states: States) -> None:
+    """A log with no time column counts its rows or intervals."""
+    (events, sources), step = lineup, tracker.model.clock.step
+    lengths = tracker.model.layout.rows.lengths(events.values)
+    latest = dict(enumerate(np.nan_to_num(tracker.admission.newest(states)).tolist()))
+    held = dict(enumerate(tracker.admission.last_values(states))) if later_times else {}
     columns = (events.machine, sources, events.time, np.fmax(lengths, 0.0))
     for at, (row, source, time, length) in enumerate(zip(*(c.tolist() for c in columns), strict=True)):
         previous = latest.get(row, 0.0)

@@ -198,7 +198,7 @@ class Decoder:
         return Rejection(reason, f"{quoted(field)} must be a text or a finite number.")
 
     def _reject_senseless(self, found: Decoded) -> None:
-        reads = ~np.isnan(found.events.values).all(axis=1)
+        reads = found.events.reads
         bare = {*found.off, *found.retirements}
         empty = Rejection(
             Reason.EMPTY, "it holds neither a sensor that the model knows nor a maintenance mark."

@@ -73,7 +73,7 @@ def event_validator(layout: Layout) -> SchemaValidator:
 
 def is_plain_number(column: Column, layout: Layout) -> bool:
     """Whether the schema passes a JSON number through untouched, even one that means "missing"."""
-    return column.categories is None and column.name != layout.interval
+    return column.categories is None and layout.rows.scale(column.name) == 1
 
 
 def _number() -> CoreSchema:

@@ -33,7 +33,7 @@ from modewatch.service.status import Counters, Reason
 from modewatch.service.streaming.backlog import Backlog
 from modewatch.service.streaming.outputs import OutputWriter, rejected
 from modewatch.service.streaming.session import Hanging, Session, Stopped, Writer
-from modewatch.service.streaming.takeover import Holding, Takeover
+from modewatch.service.streaming.takeover import OwnedPartition, Takeover
 
 _FOLLOWING, _WAITING = "following the topic", "waiting for the broker"
 _RETRY_SECONDS = 0.5
@@ -51,7 +51,7 @@ class Stream:
         name = f"{settings.topic_prefix}-{settings.instance_id or uuid.uuid4()}"
         # An earlier process of this name may have died inside a transaction.
         self._writer = Writer(name, {} if settings.instance_id else None)
-        self._holdings: dict[int, Holding] = {}
+        self._owned: dict[int, OwnedPartition] = {}
         self._complained: dict[str, float] = {}
         self._engine: Engine | None = None
         self._offsets_in_doubt = False
@@ -70,7 +70,7 @@ class Stream:
                     hanging = isinstance(error, Hanging)
                     self._complain("hanging" if hanging else "broker", f"Waiting for the broker: {error}.")
                     if hanging:
-                        self._holdings, self._offsets_in_doubt = {}, True
+                        self._owned, self._offsets_in_doubt = {}, True
             self._stop.wait(_RETRY_SECONDS)
         self._monitor.report("stopping")
 
@@ -89,7 +89,7 @@ class Stream:
                 loaded.served.model.layout, session.partitions, HASHES[self._settings.partitioner]
             )
             engine = self._engine = Engine(loaded.served, router, self._settings.every_event)
-            self._holdings = {}
+            self._owned = {}
 
         self._monitor.report("restoring")
         began, wanted = time.monotonic(), member.partitions
@@ -97,25 +97,23 @@ class Stream:
         events = self._settings.topic("events")
         oldest = session.admin.oldest_offsets(events, wanted)
         ends = session.admin.high_watermarks(events, wanted)
-        self._holdings = {
-            at: held
-            for at, held in self._holdings.items()
+        self._owned = {
+            at: owned
+            for at, owned in self._owned.items()
             if at in wanted
-            and held.committed
-            and held.committed == committed.get(at)
-            and session.has_state_of(held.committed)
-            and oldest[at] <= held.offset <= ends[at]
+            and owned.committed
+            and owned.committed == committed.get(at)
+            and session.has_state_of(owned.committed)
+            and oldest[at] <= owned.offset <= ends[at]
         }
-        if missing := {at: committed.get(at) for at in wanted if at not in self._holdings}:
-            self._holdings |= Takeover(session, engine, loaded.warm_start).take(
-                missing, self._offsets_in_doubt
-            )
+        if missing := {at: committed.get(at) for at in wanted if at not in self._owned}:
+            self._owned |= Takeover(session, engine, loaded.warm_start).take(missing, self._offsets_in_doubt)
             self._offsets_in_doubt = False
             self._monitor.count(Counters(restores=1))
         member.start(self._offsets())
         self._monitor.lag = 0
         session.check(self._offsets())
-        shards = {at: held.shard for at, held in self._holdings.items()}
+        shards = {at: owned.shard for at, owned in self._owned.items()}
         self._monitor.show(engine.served, shards, session.partitions)
         self._monitor.report(_FOLLOWING, ready=True)
         self._complained.pop("broker", None)
@@ -125,7 +123,7 @@ class Stream:
 
     def _follow(self, session: Session, engine: Engine) -> None:
         settings, writer = self._settings, OutputWriter(engine.served)
-        held = [holding.shard.rows.held for holding in self._holdings.values()]
+        held = [owned.shard.rows.held for owned in self._owned.values()]
         backlog = Backlog(min(map(engine.most_machines, held or [engine.blank([]).held])), engine.every_event)
         due = time.monotonic()
         while not self._stop.is_set() and self._models.current.served is engine.served:
@@ -163,10 +161,10 @@ class Stream:
     ) -> list[Rows]:
         """Returns the machines whose states it wrote."""
         began, now = time.monotonic(), time.time()
-        room = self._settings.max_machines - sum(len(held.shard) for held in self._holdings.values())
+        room = self._settings.max_machines - sum(len(owned.shard) for owned in self._owned.values())
         results, parcels = [], []
         for messages in batch:
-            shard = self._holdings[messages.partition].shard
+            shard = self._owned[messages.partition].shard
             result = engine.process(shard, messages, room, now)
             room = result.room
             results.append((shard, result))
@@ -178,7 +176,7 @@ class Stream:
             # If the topic has just grown, these messages are sound and must not be used up.
             session.check({})
         for partition, committed in session.commit(parcels, offsets).items():
-            self._holdings[partition].committed, self._holdings[partition].offset = (
+            self._owned[partition].committed, self._owned[partition].offset = (
                 committed,
                 committed.offset,
             )
@@ -186,7 +184,7 @@ class Stream:
         return [result.rows for _, result in results]
 
     def _offsets(self) -> dict[int, int]:
-        return {partition: held.offset for partition, held in self._holdings.items()}
+        return {partition: owned.offset for partition, owned in self._owned.items()}
 
     def _complain(self, kind: str, message: str) -> None:
         if time.monotonic() >= self._complained.get(kind, 0.0):

@@ -14,7 +14,7 @@ from modewatch.service.messages.envelopes import Messages, keys_of
 from modewatch.service.messages.history import History
 from modewatch.service.streaming.outputs import OutputWriter
 from modewatch.service.streaming.session import Session
-from modewatch.service.streaming.topics import REGROWN_MEND
+from modewatch.service.streaming.topics import REGROWN_FIX
 
 _UNFINISHED = "rebuilding"
 """The offset's note while a first state is being written in several transactions."""
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass
-class Holding:
+class OwnedPartition:
     """A partition's state as of an offset."""
 
     shard: Shard
@@ -37,37 +37,36 @@ class Takeover:
         self._session, self._engine, self._warm_start = session, engine, warm_start
         self._events, self._state = (session.settings.topic(role) for role in ("events", "state"))
 
-    def take(self, committed: dict[int, Offset | None], in_doubt: bool) -> dict[int, Holding]:
+    def take(self, committed: dict[int, Offset | None], in_doubt: bool) -> dict[int, OwnedPartition]:
         """The offsets must have been read first: once they are settled, no earlier owner can commit more.
 
         They are `in_doubt` after a hanging transaction was aborted, since its state may have been committed.
         """
         session = self._session
-        holdings = {at: Holding(self._engine.new_shard(), offset) for at, offset in committed.items()}
-        ends = session.admin.high_watermarks(self._state, holdings)
+        partitions = {
+            at: OwnedPartition(self._engine.new_shard(), offset) for at, offset in committed.items()
+        }
+        ends = session.admin.high_watermarks(self._state, partitions)
         with closing(Reader(session.settings)) as reader:
             for messages in reader.read(self._state, ends, session.waiting):
-                self._restore(holdings[messages.partition], messages)
-            for partition, holding in holdings.items():
+                self._restore(partitions[messages.partition], messages)
+            for partition, owned in partitions.items():
                 session.waiting()
-                stored = len(holding.shard) > 0
-                unfinished = not session.has_state_of(holding.committed) if holding.committed else not stored
-                self._find_offset(partition, holding)
-                if (
-                    in_doubt
-                    and (held := int(holding.shard.rows.heads["offset"].max(initial=0))) > holding.offset
-                ):
+                stored = len(owned.shard) > 0
+                unfinished = not session.has_state_of(owned.committed) if owned.committed else not stored
+                self._find_offset(partition, owned)
+                if in_doubt and (held := int(owned.shard.rows.heads["offset"].max(initial=0))) > owned.offset:
                     log.warning("Partition %d resumes at its state's offset, %d.", partition, held)
-                    holding.offset = held
-                    holding.committed = session.commit([], {partition: held})[partition]
-                self._engine.estimate(holding.shard.rows)
-                self._rebuild(reader, partition, holding, everything=unfinished)
-        return holdings
+                    owned.offset = held
+                    owned.committed = session.commit([], {partition: held})[partition]
+                self._engine.estimate(owned.shard.rows)
+                self._rebuild(reader, partition, owned, everything=unfinished)
+        return partitions
 
-    def _restore(self, holding: Holding, messages: Messages) -> None:
+    def _restore(self, owned: OwnedPartition, messages: Messages) -> None:
         names = [(key or b"").decode(errors="replace") for key in messages.keys]
         latest = dict(zip(names, messages.values, strict=True))
-        holding.shard.remove(machine for machine, record in latest.items() if record is None)
+        owned.shard.remove(machine for machine, record in latest.items() if record is None)
         try:
             rows, stale = self._engine.restore(
                 {m: record for m, record in latest.items() if m and record is not None}
@@ -75,27 +74,27 @@ class Takeover:
         except OtherPartitions as error:
             raise InputError(
                 f"{self._state} was written when {self._events} had {error.partitions} partitions, "
-                f"and now it has {self._session.partitions}. {REGROWN_MEND}"
+                f"and now it has {self._session.partitions}. {REGROWN_FIX}"
             ) from None
-        holding.shard.put(rows)
-        holding.stale.difference_update(latest)
-        holding.stale.update(stale)
+        owned.shard.put(rows)
+        owned.stale.difference_update(latest)
+        owned.stale.update(stale)
 
-    def _find_offset(self, partition: int, holding: Holding) -> None:
+    def _find_offset(self, partition: int, owned: OwnedPartition) -> None:
         admin = self._session.admin
         oldest = admin.oldest_offsets(self._events, [partition])[partition]
-        if holding.committed:
-            holding.offset = holding.committed.offset
-        elif len(holding.shard):
+        if owned.committed:
+            owned.offset = owned.committed.offset
+        elif len(owned.shard):
             # The broker forgets an idle group's offsets after a week. Each state record knows its own.
-            holding.offset = int(holding.shard.rows.heads["offset"].max())
+            owned.offset = int(owned.shard.rows.heads["offset"].max())
         else:
-            holding.offset = oldest
+            owned.offset = oldest
         end = admin.high_watermarks(self._events, [partition])[partition]
-        if oldest <= holding.offset <= end:
+        if oldest <= owned.offset <= end:
             return
         problem = (
-            f"the service stopped at offset {holding.offset} of {self._events} partition {partition}, which "
+            f"the service stopped at offset {owned.offset} of {self._events} partition {partition}, which "
             f"now runs from {oldest} to {end}: events have expired unread, or the topic was replaced"
         )
         if not self._session.settings.skip_expired:
@@ -103,29 +102,29 @@ class Takeover:
                 f"{problem}. To go on from the oldest event that is left, start with --skip-expired."
             )
         log.warning("Going on from the oldest event, although %s.", problem)
-        holding.offset = oldest
-        holding.committed = self._session.commit([], {partition: oldest})[partition]
+        owned.offset = oldest
+        owned.committed = self._session.commit([], {partition: oldest})[partition]
 
-    def _rebuild(self, reader: Reader, partition: int, holding: Holding, everything: bool) -> None:
+    def _rebuild(self, reader: Reader, partition: int, owned: OwnedPartition, everything: bool) -> None:
         session, engine = self._session, self._engine
         warm_start = self._warm_start and self._warm_start.of(
             lambda name: engine.router.home(name) == partition
         )
-        helped = helped_by(warm_start, holding.shard) if warm_start else set()
-        if not (holding.stale or helped or everything):
+        helped = helped_by(warm_start, owned.shard) if warm_start else set()
+        if not (owned.stale or helped or everything):
             return
-        rebuild = Rebuild(engine, holding.shard, session.settings.max_machines if everything else 0)
+        rebuild = Rebuild(engine, owned.shard, session.settings.max_machines if everything else 0)
         if warm_start:
             rebuild.take_history(warm_start, session.waiting)
-        for messages in reader.read(self._events, {partition: holding.offset}, session.waiting):
+        for messages in reader.read(self._events, {partition: owned.offset}, session.waiting):
             rebuild.take_messages(messages)
         # A state that holds readings which the rebuild lacks is better left as it is.
-        wanted = holding.stale | {machine for machine in helped if not rebuild.loses_readings(machine)}
-        wanted |= rebuild.machines - holding.shard.slots.keys() if everything else set()
+        wanted = owned.stale | {machine for machine in helped if not rebuild.loses_readings(machine)}
+        wanted |= rebuild.machines - owned.shard.slots.keys() if everything else set()
         writer, left = OutputWriter(engine.served), len(wanted)
         for rows in rebuild.finish(wanted):
             session.waiting()
-            rows.heads["offset"] = holding.offset
+            rows.heads["offset"] = owned.offset
             left -= len(rows.machines)
             estimates = engine.estimates_of(rows)
             parcels = [
@@ -137,8 +136,8 @@ class Takeover:
                 ),
             ]
             note = _UNFINISHED if everything and left else ""
-            holding.committed = session.commit(parcels, {partition: holding.offset}, note)[partition]
-            holding.shard.put(rows)
-        holding.stale.clear()
+            owned.committed = session.commit(parcels, {partition: owned.offset}, note)[partition]
+            owned.shard.put(rows)
+        owned.stale.clear()
         if wanted:
             log.info("Rebuilt %d machines of partition %d.", len(wanted), partition)

@@ -16,7 +16,7 @@ _COMPACTED = {
 }
 _SPREAD_SECONDS = 3
 """For a change to a topic to reach the brokers."""
-REGROWN_MEND = (
+REGROWN_FIX = (
     "Adding partitions moves machines away from their state. Start afresh with a new --topic-prefix, "
     "and carry the history over with --warm-start."
 )
@@ -58,11 +58,11 @@ def ensure_topics(admin: Admin, settings: ServeSettings) -> tuple[int, dict[str,
     if counts[state] != partitions:
         raise InputError(
             f"{settings.topic('events')} has {partitions} partitions but {state} has {counts[state]}, "
-            f"and they must match. {REGROWN_MEND}"
+            f"and they must match. {REGROWN_FIX}"
         )
     if admin.cleanup_policy(state) not in (None, "compact"):
         raise InputError(
-            f"{state} would lose machines' state to retention. Mend it with: kafka-configs.sh --alter "
+            f"{state} would lose machines' state to retention. Fix it with: kafka-configs.sh --alter "
             f"--bootstrap-server {settings.bootstrap_servers} --topic {state} "
             "--add-config cleanup.policy=compact"
         )

@@ -19,7 +19,7 @@ class DecimalMarks:
     """A column's other numbers settle its mark, then the layout, then the table's other columns."""
 
     def __init__(self, layout: Layout) -> None:
-        self._given, self._remembered = layout.decimal, bool(layout.columns)
+        self._given, self._remembered = layout.decimal, layout.decimal_inferred
         self._shown: dict[Table, set[str]] = defaultdict(set)
         self._used: set[str] = set()
         self._commas_group = False

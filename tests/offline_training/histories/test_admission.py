@@ -94,3 +94,8 @@ def test_long_waits_for_maintenance_are_no_breaks_where_they_are_the_rule():
 
 def test_maintenance_from_long_before_the_readings_is_no_break():
     assert not len(admit(fleet(mark(-NEAR), mark(-5)), MODEL.clock).breaks)
+
+
+def test_a_history_that_ends_in_failure_does_so_at_its_last_row_that_counts():
+    log = replace(log_of([*readings(1, 2, 3), (FAR, 0.0, 0.0, 1)]), final_marks=1)
+    assert admit(log, MODEL.clock).log.events.marks.tolist() == [0, 0, 1]

@@ -62,3 +62,9 @@ def test_typed_numbers_among_texts_neither_take_a_decimal_mark_nor_show_one(read
     for source in (write("\n".join(map(json.dumps, rows))), tmp_path / "log.xlsx", pd.DataFrame(rows)):
         log = read_log([source], layout)
         assert (times(log), column(log, "a")) == ([1.125, 2, 3], [2.125, 4.125, 2.5])
+
+
+@pytest.mark.parametrize(("given", "value"), [(",", 2500), (None, 2.5)])
+def test_only_a_mark_that_was_given_outranks_a_later_files_other_columns(read, write, given, value):
+    layout = read("time;a;b\n1;1,5;2,5\n2;2,5;3,5\n", decimal=given).layout
+    assert column(read_log([write("time;a;b\n1;2.500;0.5\n")], layout), "a") == [value]

@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 
 from modewatch.models.schema.layout import Column, Layout
+from modewatch.models.tracking.tracker import Tracker
 from modewatch.service.fleet.roster import Lineup
 from modewatch.service.fleet.timing import complete_times
 from modewatch.service.messages.decoding import Decoder
 from modewatch.service.messages.envelopes import Messages
 from modewatch.service.messages.routing import Router
+from tests.building import events, two_modes
 
 LAYOUT = Layout(timestamps=True, timezone="Europe/Amsterdam", columns=(Column(name="a"), Column(name="b")))
 START = datetime(2024, 10, 26, 21, tzinfo=UTC).timestamp()
@@ -29,7 +31,10 @@ def placed(readings, step, newest=np.nan, newest_values=(np.nan, np.nan)):
     decoded = Decoder(LAYOUT, Router(LAYOUT)).decode(Messages(0, range(count), [b"m"] * count, messages))
     assert decoded.later_times
     lineup = Lineup(decoded.events._replace(machine=np.zeros(count, np.int64)), np.arange(count))
-    complete_times(lineup, decoded.later_times, np.array([newest]), LAYOUT, step, np.array([newest_values]))
+    tracker = Tracker(two_modes(step=step, longest_gap=1e8))
+    states = tracker.blocks.blank(1)
+    tracker.receive(states, events((newest, *newest_values)), 0.0)
+    complete_times(lineup, decoded.later_times, tracker, states)
     return lineup.events.time.tolist()
 
 

@@ -140,7 +140,7 @@ def test_a_partition_gained_during_a_scrape_is_not_claimed_yet(start, monkeypatc
 
     def copy_then_gain():
         fleet = copy()
-        service.monitor.show(service.estimator, {0: service.shard, 1: service.engine.new_shard()}, 2)
+        service.monitor.show(service.served, {0: service.shard, 1: service.engine.new_shard()}, 2)
         return fleet
 
     monkeypatch.setattr(service.monitor, "fleet", copy_then_gain)
