@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install pins lint test demo check-install bench-commands
+.PHONY: install pins lint test quick demo check-install bench-commands
 .DEFAULT_GOAL := test
 
 include $(wildcard make/*.mk)
@@ -24,6 +24,9 @@ lint: $(INSTALLED)
 # Each file in make/ adds what its tests need to TEST_NEEDS.
 test: lint $(TEST_NEEDS)
 	$(BIN)/pytest
+
+quick: lint deploy-tools
+	$(BIN)/pytest -m "not slow"
 
 demo: $(INSTALLED)
 	$(BIN)/modewatch demo

@@ -16,6 +16,7 @@ def blocks(page, language):
     return "".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if blocks(page, "sh") or blocks(page, "python")],

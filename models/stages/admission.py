@@ -55,14 +55,14 @@ class _Admitting(NamedTuple):
 
 @lean
 def _drop_wrong_cells(
-    plan: _Admitting, state: Floats, queue: Queue, time: float, now: float, ahead: bool
+    plan: _Admitting, state: Floats, queue: Queue, time: float, now: float, wrong: tuple[float, float]
 ) -> None:
-    """Those too far from this reading to share its clock, and if `ahead`, those of the clock it corrects."""
-    checks, kept = plan.checks, queue.bounds[START]
+    """Those too far from this reading to share its clock, and later ones between the `wrong` times."""
+    kept = queue.bounds[START]
     for cell in range(queue.bounds[START], queue.bounds[STOP]):
         held = queue.cells[cell, TIME]
-        leapt = ahead and time < held <= state[checks.newest] + checks.leap
-        if not (leapt or clock_checks.is_less_plausible(checks, held, time, now)):
+        misdated = held > time and wrong[0] <= held <= wrong[1]
+        if not (misdated or clock_checks.is_less_plausible(plan.checks, held, time, now)):
             holding.move(queue.cells, cell, kept)
             kept += 1
     queue.bounds[STOP] = kept
@@ -71,15 +71,18 @@ def _drop_wrong_cells(
 
 @lean
 def _follow_corrected_clock(plan: _Admitting, state: Floats, queue: Queue, time: float, now: float) -> None:
-    held = plan.holding
+    held, last = plan.holding, state[plan.checks.newest] + plan.checks.leap
     settled = state[held.settled] >= time
     if settled:
         state[held.settled], state[held.anchor] = np.nextafter(time, -np.inf), np.nan
         for kind in range(held.kinds):
             if state[held.marked + kind] > time:
                 state[held.marked + kind] = state[held.settled]
-    _drop_wrong_cells(plan, state, queue, time, now, True)
-    clock_checks.go_back(plan.checks, state, time, settled)
+    first = clock_checks.go_back(plan.checks, state, time, now, settled)
+    _drop_wrong_cells(plan, state, queue, time, now, (first, last))
+    # Rivals that came out of order may be held too, and may be later than this one.
+    state[plan.checks.newest] = np.fmax(state[plan.checks.newest], holding.last_reading(queue))
+    state[plan.marks_until] = np.nan
 
 
 @lean
@@ -126,24 +129,29 @@ def _admit_readings(
     if finding == clock_checks.CORRECTED:
         _follow_corrected_clock(plan, state, queue, time, now)
     elif np.isnan(state[checks.newest]):
-        _drop_wrong_cells(plan, state, queue, time, now, False)
+        _drop_wrong_cells(plan, state, queue, time, now, (np.inf, np.inf))
     if holding.is_late(plan.holding, state, queue, time):
         return _LATE
     verdict, cell = _hold_readings(queue, time, events.values[event], new)
     if verdict == _ACCEPTED:
+        before = state[checks.newest]
         clock_checks.follow_clock(checks, state, time, now)
         newest = state[checks.newest]
-        if not state[plan.marks_until] <= newest + plan.holding.lateness + 2 * checks.step:
-            state[plan.marks_until] = np.nan
         holding.number_steps(plan.holding, state, queue, cell)
         arrived = queue.cells[cell, NUMBER]
+        # A machine that goes on with new steps, long before a mark's time, has not had that maintenance yet.
+        goes_on = newest != before and (
+            cell == queue.bounds[START] or queue.cells[cell - 1, NUMBER] < arrived
+        )
+        if goes_on and state[plan.marks_until] > time + plan.holding.lateness + 2 * checks.step:
+            state[plan.marks_until] = np.nan
         holding.settle_steps(plan.holding, state, queue, arrived, newest, events.machine[event], out)
     return verdict
 
 
 @lean
 def _admit_marks(
-    plan: _Admitting, state: Floats, queue: Queue, events: Events, event: int, out: Ordered
+    plan: _Admitting, state: Floats, queue: Queue, events: Events, event: int, now: float, out: Ordered
 ) -> bool:
     """Whether any is news. One from before what is settled goes on at once, to correct the ages."""
     held, time, marks = plan.holding, events.time[event], events.marks[event]
@@ -163,7 +171,8 @@ def _admit_marks(
                 holding.number_steps(held, state, queue, stop)
     if news and late:
         holding.add_row(out, events.machine[event], time, news)
-    if news and not state[plan.marks_until] > time:
+    booked = clock_checks.leads_into_the_future(plan.checks, state[plan.checks.newest], time, now)
+    if news and not (booked or state[plan.marks_until] > time):
         state[plan.marks_until] = time
     return news != 0
 
@@ -203,7 +212,7 @@ def _admit(
             else:
                 verdict = _REPEATED
             if events.marks[event] and verdict != _CLOCK_JUMP:
-                judged.marked[event] = _admit_marks(plan, state, queue, events, event, out)
+                judged.marked[event] = _admit_marks(plan, state, queue, events, event, now, out)
             judged.verdict[event] = _ACCEPTED if verdict == _REPEATED and judged.marked[event] else verdict
             holding.settle_excess(plan.holding, state, queue, machine, out)
         kept_offsets[machine + 1] = holding.store(queue, kept, kept_offsets[machine])
@@ -278,7 +287,7 @@ class Admission:
 
     def resume_after(self, rows: Floats, oldest: Floats, newest: Floats) -> None:
         """Make machines with no readings take none from the times that they are known to have had."""
-        clock_checks.trust(self._plan.checks, rows, oldest, newest)
+        clock_checks.resume_after(self._plan.checks, rows, oldest, newest)
         rows[:, self._plan.holding.settled] = newest
 
 

@@ -1,12 +1,11 @@
 """Telling a wrong clock from a gap, and a corrected clock from a gateway that forwards what it has stored.
 
-A leap is a move forward by more than the lateness and a few steps. Readings that then carry on behind the
-leap are old news, unless three in a row do so and one of these shows that the leap was the mistake:
+A leap is a move forward by more than the lateness and a few steps. Readings that then keep an earlier clock,
+its rivals, are old news. The leap is undone only when they come three steps in a row, and either:
 
-- fewer than three readings came after the leap;
-- those that did fit exactly into the time that the new ones have skipped;
-- they are dated in the future, and the new ones are of the present;
-- they lie more than the longest gap from the new ones, and further from the present.
+- it is impossible: it led into the future, or further from the present than the longest gap; or
+- it is unproved, and fewer than three readings followed it, or those fit exactly into the time that the
+  rivals have skipped. A leap is proved by landing on the present, or by rivals that do not fit.
 """
 
 from typing import NamedTuple
@@ -21,7 +20,7 @@ from modewatch.models.stages.steps import EARLY
 
 PLAUSIBLE, CORRECTED, IMPLAUSIBLE = range(3)
 """A reading's time may be right, shows that the clock was wrong before, or cannot be right."""
-READINGS_TO_TRUST_A_CLOCK = 3
+_READINGS_TO_TRUST_A_CLOCK = 3
 _LEAP_STEPS = 4
 _TRAVEL_SECONDS = 60.0
 """How long a reading of the present may take to arrive."""
@@ -36,23 +35,28 @@ class ClockChecks(NamedTuple):
     timestamps: bool
     newest: int
     oldest: int
-    last_leap: int
-    """Its start, its end, and the number of times read since. That is infinite once the leap is proved."""
-    doubtful_leap: int
-    """The start and end of the last one into the future, or further than the longest gap."""
+    leap_start: int
+    """Of the last leap. The first reading is a leap from minus infinity."""
+    leap_end: int
+    since_leap: int
+    """How many times have been read since."""
+    proved: int
+    doubt_start: int
+    """Of the last leap into the future, or over more than the longest gap."""
+    doubt_end: int
+    first_rival: int
+    last_rival: int
     rivals: int
-    """The first and last time, and the number, of the readings in a row that keep another clock."""
-    disproved: int
-    """The first and last time of the readings last found to be of a wrong clock."""
+    """How many steps in a row have kept another clock."""
+    disproved_start: int
+    """Of the readings last found to be of a wrong clock, which must not count if they are sent again."""
+    disproved_end: int
 
     @staticmethod
     def declare(blocks: StateBlocks, clock: Clock, timestamps: bool, lateness: float) -> "ClockChecks":
-        starts = blocks.declare(
-            "clock", newest=1, oldest=1, last_leap=3, doubtful_leap=2, rivals=3, disproved=2
-        )
-        return ClockChecks(
-            clock.step, lateness + _LEAP_STEPS * clock.step, clock.longest_gap, timestamps, **starts
-        )
+        starts = blocks.declare("clock", **dict.fromkeys(ClockChecks._fields[4:], 1))
+        leap = lateness + _LEAP_STEPS * clock.step
+        return ClockChecks(clock.step, leap, clock.longest_gap, timestamps, **starts)
 
 
 @inlined
@@ -70,121 +74,144 @@ def is_less_plausible(checks: ClockChecks, time: float, than: float, now: float)
 
 
 @inlined
-def _is_new(checks: ClockChecks, state: Floats) -> bool:
-    """Whether the machine has too few readings to be sure of its clock."""
-    leap = checks.last_leap
-    return not (state[leap] > -np.inf or state[leap + 2] >= READINGS_TO_TRUST_A_CLOCK)
-
-
-@lean
-def refuses_mark(checks: ClockChecks, state: Floats, time: float, now: float) -> bool:
-    doubtful = _is_new(checks, state) and is_less_plausible(checks, state[checks.newest], time, now)
-    return _is_far(checks, state, time) and not doubtful
+def leads_into_the_future(checks: ClockChecks, start: float, end: float, now: float) -> bool:
+    future = now + _LEAP_STEPS * checks.step + _TRAVEL_SECONDS
+    return checks.timestamps and end > future and not start > future
 
 
 @inlined
 def _is_of_the_present(checks: ClockChecks, time: float, now: float) -> bool:
-    return checks.timestamps and abs(time - now) <= checks.leap + _TRAVEL_SECONDS
+    return checks.timestamps and abs(time - now) <= _LEAP_STEPS * checks.step + _TRAVEL_SECONDS
+
+
+@inlined
+def _is_confirmed(checks: ClockChecks, state: Floats) -> bool:
+    return bool(state[checks.proved] == 1 or state[checks.since_leap] >= _READINGS_TO_TRUST_A_CLOCK)
 
 
 @lean
-def _count_rival(checks: ClockChecks, state: Floats, time: float) -> float:
-    """The readings in a row on this other clock, counting a step's readings once."""
-    first, last, count = checks.rivals, checks.rivals + 1, checks.rivals + 2
-    if not (state[count] > 0 and state[first] - checks.leap <= time <= state[last] + checks.longest_gap):
-        state[first], state[last], state[count] = time, time, 1
-    elif time >= state[last] + (1 - EARLY) * checks.step:
-        state[last], state[count] = time, state[count] + 1
-    return float(state[count])
+def _gives_way(checks: ClockChecks, state: Floats, time: float, now: float) -> bool:
+    """Whether all that the machine has had is a stray reading or two, given an event at this time."""
+    new = state[checks.leap_start] == -np.inf and not _is_confirmed(checks, state)
+    return new and is_less_plausible(checks, state[checks.newest], time, now)
+
+
+@lean
+def refuses_mark(checks: ClockChecks, state: Floats, time: float, now: float) -> bool:
+    return _is_far(checks, state, time) and not _gives_way(checks, state, time, now)
+
+
+@lean
+def _count_rival(checks: ClockChecks, state: Floats, time: float) -> bool:
+    """Whether enough steps in a row have now kept this other clock."""
+    first, last = state[checks.first_rival], state[checks.last_rival]
+    if not (state[checks.rivals] > 0 and first - checks.leap <= time <= last + checks.longest_gap):
+        state[checks.first_rival], state[checks.last_rival], state[checks.rivals] = time, time, 1
+    elif time >= last + (1 - EARLY) * checks.step:
+        state[checks.last_rival] = time
+        state[checks.rivals] += 1
+    return bool(state[checks.rivals] >= _READINGS_TO_TRUST_A_CLOCK)
 
 
 @lean
 def _fits_the_gap(checks: ClockChecks, state: Floats) -> bool:
     """Whether the readings since the leap took as long as the rivals have skipped. A backlog skips none."""
-    start, end, count = state[checks.last_leap], state[checks.last_leap + 1], state[checks.last_leap + 2]
-    lasted = state[checks.newest] - end
-    spare = state[checks.rivals] - start - lasted
-    spacing = lasted / (count - 1)
+    lasted = state[checks.newest] - state[checks.leap_end]
+    spare = state[checks.first_rival] - state[checks.leap_start] - lasted
+    spacing = lasted / (state[checks.since_leap] - 1)
     return bool(1.5 * min(spacing, checks.step) <= spare <= 3 * max(spacing, checks.step))
 
 
 @lean
 def _is_impossible(checks: ClockChecks, state: Floats, time: float, now: float) -> bool:
     """Whether the machine's clock cannot be right, given a reading at this earlier time."""
-    start, end = state[checks.doubtful_leap], state[checks.doubtful_leap + 1]
+    start, end = state[checks.doubt_start], state[checks.doubt_end]
     if np.isnan(start):
-        return is_less_plausible(checks, state[checks.oldest], time, now) and time < state[checks.oldest]
-    in_the_future = state[checks.newest] > now + checks.leap + _TRAVEL_SECONDS
-    far = time < end and is_less_plausible(checks, end, time, now)
-    return time > start and (far or (in_the_future and _is_of_the_present(checks, time, now)))
+        return time < state[checks.oldest] and is_less_plausible(checks, state[checks.oldest], time, now)
+    ahead = leads_into_the_future(checks, time, state[checks.newest], now)
+    # Past the leap's end lie the times that the machine has had, and old messages may be sent again.
+    if time >= end:
+        return ahead and _is_of_the_present(checks, time, now)
+    return time > start and (ahead or is_less_plausible(checks, end, time, now))
 
 
 @lean
 def _was_wrong(checks: ClockChecks, state: Floats, time: float, now: float) -> bool:
     """Count a reading that lies more than a leap behind the newest, and judge the newest by it."""
-    newest, leap = state[checks.newest], checks.last_leap
-    in_gap = state[leap] < time < state[leap + 1] and state[leap + 2] < np.inf
-    impossible = _is_impossible(checks, state, time, now)
-    if not (impossible or (in_gap and newest - time <= checks.longest_gap)):
+    if _is_impossible(checks, state, time, now):
+        return _count_rival(checks, state, time)
+    in_gap = state[checks.leap_start] < time < state[checks.leap_end]
+    if not in_gap or state[checks.proved] == 1 or state[checks.newest] - time > checks.longest_gap:
         return False
-    rivals = _count_rival(checks, state, time)
-    if not (impossible or state[leap + 2] < READINGS_TO_TRUST_A_CLOCK or _fits_the_gap(checks, state)):
+    outvoted = _count_rival(checks, state, time)
+    if _is_confirmed(checks, state) and not _fits_the_gap(checks, state):
         # For good, or a backlog that comes in pieces would sooner or later fit.
-        state[leap + 2] = np.inf
+        state[checks.proved] = 1
         return False
-    return rivals >= READINGS_TO_TRUST_A_CLOCK
+    return outvoted
 
 
 @lean
 def judge_time(checks: ClockChecks, state: Floats, time: float, now: float) -> int:
     """Of a reading. `now` is the wall clock."""
     newest = state[checks.newest]
-    if _is_new(checks, state) and is_less_plausible(checks, newest, time, now):
+    if _gives_way(checks, state, time, now):
         return CORRECTED
     if time < newest - checks.leap:
         if _was_wrong(checks, state, time, now):
             return CORRECTED
         return IMPLAUSIBLE if _is_far(checks, state, time) else PLAUSIBLE
-    if time > newest + checks.leap:
-        seen = state[checks.disproved] <= time <= state[checks.disproved + 1]
-        if seen and not _is_of_the_present(checks, time, now):
+    if time > newest + checks.leap and not _is_of_the_present(checks, time, now):
+        if newest < state[checks.disproved_start] <= time <= state[checks.disproved_end]:
             return IMPLAUSIBLE
-        if _is_far(checks, state, time) and _count_rival(checks, state, time) < READINGS_TO_TRUST_A_CLOCK:
+        if _is_far(checks, state, time) and not _count_rival(checks, state, time):
             return IMPLAUSIBLE
     if not time <= newest:
-        state[checks.rivals + 2] = 0
+        state[checks.rivals] = 0
     return PLAUSIBLE
 
 
 @lean
 def follow_clock(checks: ClockChecks, state: Floats, time: float, now: float) -> None:
     """Take note of a reading that was admitted."""
-    newest, leap = state[checks.newest], checks.last_leap
-    if not time <= newest + checks.leap:
-        state[leap], state[leap + 1], state[leap + 2] = -np.inf if np.isnan(newest) else newest, time, 0
-        if time > newest + checks.longest_gap or (checks.timestamps and newest <= now < time):
-            state[checks.doubtful_leap], state[checks.doubtful_leap + 1] = newest, time
-    if not time <= newest:
+    newest = -np.inf if np.isnan(state[checks.newest]) else state[checks.newest]
+    if time > newest + checks.leap:
+        state[checks.leap_start], state[checks.leap_end], state[checks.since_leap] = newest, time, 0
+        state[checks.proved] = _is_of_the_present(checks, time, now)
+        if (
+            leads_into_the_future(checks, newest, time, now)
+            or time > state[checks.newest] + checks.longest_gap
+        ):
+            state[checks.doubt_start], state[checks.doubt_end] = newest, time
+    if time > newest:
         state[checks.newest] = time
-        state[leap + 2] += 1
+        state[checks.since_leap] += 1
     if not time >= state[checks.oldest]:
         state[checks.oldest] = time
 
 
 @lean
-def go_back(checks: ClockChecks, state: Floats, time: float, settled: bool) -> None:
-    """Follow the corrected clock. `settled` says that readings of the wrong one have been used for good."""
-    leap = checks.last_leap
+def go_back(checks: ClockChecks, state: Floats, time: float, now: float, settled: bool) -> float:
+    """Follow the corrected clock, and return the first time of the wrong one.
+
+    `settled` says that some of its readings have been used for good.
+    """
+    impossible = _is_impossible(checks, state, time, now)
+    first = state[checks.leap_end]
+    if impossible:
+        first = state[checks.oldest if np.isnan(state[checks.doubt_start]) else checks.doubt_end]
     if settled:
-        state[checks.disproved], state[checks.disproved + 1] = state[leap + 1], state[checks.newest]
-    if _is_new(checks, state) and abs(time - state[checks.newest]) > checks.longest_gap:
+        state[checks.disproved_start], state[checks.disproved_end] = first, state[checks.newest]
+    if _gives_way(checks, state, time, now):
         state[checks.newest] = state[checks.oldest] = np.nan
     else:
-        state[checks.newest], state[leap + 2] = np.nextafter(time, -np.inf), np.inf
-    state[checks.rivals + 2], state[checks.doubtful_leap] = 0, np.nan
+        state[checks.newest], state[checks.proved] = np.nextafter(time, -np.inf), 1
+    state[checks.rivals], state[checks.doubt_start] = 0, np.nan
+    return float(first)
 
 
-def trust(checks: ClockChecks, rows: Floats, oldest: Floats, newest: Floats) -> None:
-    """Take these machines to have had readings from `oldest` to `newest`, on a clock beyond doubt."""
-    rows[:, checks.oldest], rows[:, checks.newest] = oldest, newest
-    rows[:, checks.last_leap + 2] = np.inf
+def resume_after(checks: ClockChecks, rows: Floats, oldest: Floats, newest: Floats) -> None:
+    """Take these machines to have had readings from `oldest` to `newest`, unless that is impossible."""
+    rows[:, checks.oldest], rows[:, checks.newest], rows[:, checks.proved] = oldest, newest, 1
+    if checks.timestamps:
+        rows[:, checks.doubt_start], rows[:, checks.doubt_end] = -np.inf, newest

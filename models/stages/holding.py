@@ -180,6 +180,15 @@ def find(queue: Queue, time: float) -> tuple[int, int]:
 
 
 @lean
+def last_reading(queue: Queue) -> float:
+    """Its time; NaN if none is held."""
+    for cell in range(queue.bounds[STOP] - 1, queue.bounds[START] - 1, -1):
+        if queue.cells[cell, COLUMN] >= 0:
+            return float(queue.cells[cell, TIME])
+    return np.nan
+
+
+@lean
 def make_room(queue: Queue, at: int, count: int) -> int:
     """For so many cells before the one at `at`. Returns where they go."""
     cells, start, stop = queue.cells, queue.bounds[START], queue.bounds[STOP]

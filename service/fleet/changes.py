@@ -20,7 +20,7 @@ def announce(model: Model, rows: Rows, changes: list[Change], now: float) -> lis
         heads[name] for name in ("changes", "change_times", "change_modes", "quiet_until")
     )
     # The history that it stood for was on a clock that has since been put right.
-    quiet[quiet > heads["last_reading"]] = float("nan")
+    quiet[quiet > heads["last_reading"] + model.clock.step] = float("nan")
     news = []
     for change in changes:
         row = change.machine

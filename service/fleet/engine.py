@@ -9,7 +9,9 @@ import numpy as np
 
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.events import Events, Verdict
+from modewatch.models.schema.layout import MAX_KINDS
 from modewatch.models.schema.spelling import is_group
+from modewatch.models.stages.holding import CELL
 from modewatch.models.stages.state import Blobs
 from modewatch.models.tracking.tracker import Received
 from modewatch.service.fleet import outcomes
@@ -153,12 +155,18 @@ class Engine:
         read = ~np.isnan(estimates["last_reading"])
         heads["last_reading"][read] = estimates["last_reading"][read]
         heads["first_reading"] = np.fmin(heads["first_reading"], estimates["first_reading"])
+        # Maintenance after a machine's present was dated by a wrong clock.
         known = estimates["last_maintenance"]
-        heads["last_maintenance"] = np.where(np.isnan(known), heads["last_maintenance"], known)
+        known = np.where(known <= estimates["time"][:, None], known, np.nan)
+        heads["last_maintenance"] = np.where(
+            np.isnan(known) & ~read[:, None], heads["last_maintenance"], known
+        )
         if group_marks:
             for row, machine in enumerate(rows.machines):
                 if machine in group_marks:
                     heads["last_maintenance"][row] = group_marks[machine]
+                    # No reading will ever settle a group's marks. The last few still tell repeats.
+                    rows.held[row] = rows.held[row][-MAX_KINDS * CELL.itemsize :]
         if self.model.forecasts:
             outcomes.note_warnings(self.model, heads, estimates)
 

@@ -56,12 +56,9 @@ def migrate(model: Model, rows: Floats) -> tuple[dict[str, Floats], Blobs] | Non
     old = dict(zip(sizes, np.split(rows, np.cumsum(list(sizes.values()))[:-1], axis=1), strict=True))
     last, marks = old["steps.last_reading"], np.stack([old["earliest"], old["latest"]])
     late = np.fmax.reduce(np.where(marks < last, marks, np.nan))
-    gap = np.hstack([old["gap_start"], old["gap_end"]])
     # A block that format 1 did not have, or that the tracker no longer has, is simply not restored.
     blocks = old | {
-        "clock.newest": last,
-        "clock.last_leap": _last_leap(old),
-        "clock.doubtful_leap": np.where(np.diff(gap) > model.clock.longest_gap, gap, np.nan),
+        **_clock(old, model.clock.longest_gap),
         "held.settled": np.nextafter(last, -np.inf),
         "held.anchor": old["steps.anchor"],
         "held.marked": np.fmax(np.where(old["steps.done"] <= last, old["steps.done"], np.nan), late),
@@ -98,11 +95,18 @@ def _sizes(model: Model) -> dict[str, int]:
     }
 
 
-def _last_leap(old: dict[str, Floats]) -> Floats:
-    """Only a leap that one reading had crossed is still in doubt."""
-    lone = old["gap_end"] == old["newest"]
-    leap = np.hstack([old["gap_start"], old["gap_end"], np.where(lone, 1.0, np.inf)])
-    return np.where(np.isnan(old["newest"]), np.nan, leap)
+def _clock(old: dict[str, Floats], longest_gap: float) -> dict[str, Floats]:
+    """Only a leap that one reading had crossed, or one over the longest gap, is still in doubt."""
+    start, end = old["gap_start"], old["gap_end"]
+    return {
+        "clock.newest": old["steps.last_reading"],
+        "clock.leap_start": start,
+        "clock.leap_end": end,
+        "clock.since_leap": np.ones_like(end),
+        "clock.proved": np.where(end == old["newest"], 0.0, 1.0),
+        "clock.doubt_start": np.where(end - start > longest_gap, start, np.nan),
+        "clock.doubt_end": end,
+    }
 
 
 def _take_back(values: Floats, means: Floats, counts: Floats) -> None:

@@ -26,7 +26,7 @@ class Rebuild:
         self._scratch = engine.new_shard()
         self._logged_until: dict[str, float] = {}
         self._resumed: dict[str, float] = {}
-        """For the machines in the logs, the time of the first reading among the messages."""
+        """For the machines in the logs, the time of the first later reading among the messages."""
         self._expired: bool | None = None
 
     @property
@@ -49,18 +49,14 @@ class Rebuild:
         decoded = self._engine.decoder.decode(messages)
         if len(self._resumed) < len(self._logged_until):
             for at in np.flatnonzero(decoded.events.reads).tolist():
-                if decoded.machines[at] in self._logged_until:
-                    self._resumed.setdefault(decoded.machines[at], float(decoded.events.time[at]))
+                machine, moment = decoded.machines[at], float(decoded.events.time[at])
+                if moment > self._logged_until.get(machine, np.inf):
+                    self._resumed.setdefault(machine, moment)
         self._absorb(decoded)
 
     def loses_readings(self, machine: str) -> bool:
-        """Whether readings that came after the machine's log have expired from the topic."""
-        end = self._logged_until.get(machine, np.nan)
-        if machine in self._resumed:
-            joined = _JOINING_STEPS * self._engine.model.clock.step
-            return bool(self._expired) and self._resumed[machine] > end + joined
-        slot = self._shard.slots.get(machine)
-        return slot is not None and bool(self._shard.rows.heads["last_reading"][slot] > end)
+        """Whether readings that the machine has had are neither in the logs nor left on the topic."""
+        return self._ends_early(machine) or self._resumes_late(machine)
 
     def finish(self, machines: Collection[str]) -> Iterator[Rows]:
         """These machines' new rows, a transaction's worth at a time."""
@@ -69,9 +65,8 @@ class Rebuild:
         for start in range(0, len(names), at_once):
             rows = engine.blank(names[start : start + at_once])
             for row, machine in enumerate(rows.machines):
-                # A log that ends long before the machine's newest reading would show its past as its present.
-                outdated = self.loses_readings(machine) and machine not in self._resumed
-                if (slot := self._scratch.slots.get(machine)) is not None and not outdated:
+                # A history that ends early would show the machine's past as its present.
+                if (slot := self._scratch.slots.get(machine)) is not None and not self._ends_early(machine):
                     rows.heads[row], rows.tracked[row], rows.held[row] = (
                         past.heads[slot],
                         past.tracked[slot],
@@ -82,6 +77,19 @@ class Rebuild:
             self._complete(rows)
             yield rows
 
+    def _ends_early(self, machine: str) -> bool:
+        if (known := self._shard.slots.get(machine)) is None or (
+            slot := self._scratch.slots.get(machine)
+        ) is None:
+            return False
+        end = self._engine.tracker.admission.last_reading(self._scratch.rows.states)[slot]
+        # A new model may not read the very last tag.
+        return bool(end < self._shard.rows.heads["last_reading"][known] - self._engine.model.clock.step / 2)
+
+    def _resumes_late(self, machine: str) -> bool:
+        joined = self._logged_until.get(machine, np.nan) + _JOINING_STEPS * self._engine.model.clock.step
+        return bool(self._expired) and self._resumed.get(machine, np.nan) > joined
+
     def _complete(self, rows: Rows) -> None:
         """Add what the heads know and the events no longer show."""
         engine, heads, now = self._engine, rows.heads, time.time()
@@ -91,13 +99,12 @@ class Rebuild:
         tracker.resume_after(rows.states, heads["first_reading"], heads["last_reading"])
 
         logged = np.array([self._logged_until.get(machine, np.nan) for machine in rows.machines])
-        announced = np.fmax.reduce(heads["change_times"], axis=1)
+        # Another model may date the same change a little later in its step.
+        announced = np.fmax.reduce(heads["change_times"], axis=1) + 0.99 * engine.model.clock.step
         heads["quiet_until"] = np.fmax.reduce(
             [heads["quiet_until"], announced, np.where(logged <= heads["last_reading"], np.nan, logged)]
         )
-        resumed = np.array(
-            [self._resumed.get(m, np.nan) if self.loses_readings(m) else np.nan for m in rows.machines]
-        )
+        resumed = np.array([self._resumed[m] if self._resumes_late(m) else np.nan for m in rows.machines])
         if engine.model.kinds and not np.isnan(resumed).all():
             renewals = tracker.outlook(rows.states).last_maintenance[:, tracker.renews]
             tracker.mark_partial(rows.states, np.fmax.reduce(renewals, axis=1, initial=-np.inf) < resumed)

@@ -132,9 +132,10 @@ class Roster(dict[str, int]):
                 self.room += 1
 
     def _recall(self, events: Events, past: Shard) -> None:
+        """Marks that have expired come before the events that follow them. The tracker ignores repeats."""
         known = past.rows.heads["last_maintenance"]
         for row, first in zip(*(found.tolist() for found in np.unique(events.machine, True)), strict=True):
-            if row != NO_ROOM and self.slots[row] < 0 and self.machines[row] in past.slots:
+            if row != NO_ROOM and self.machines[row] in past.slots:
                 times = known[past.slots[self.machines[row]]]
                 self._inherited.append((row, np.where(times < events.time[first], times, np.nan)))
 

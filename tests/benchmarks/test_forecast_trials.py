@@ -5,6 +5,8 @@ import pytest
 from benchmarks.forecasts.trials import last_readings, trials
 from modewatch.offline_training.histories.follow_up import follow_up_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def data(tmp_path):

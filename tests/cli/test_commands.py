@@ -8,6 +8,8 @@ from modewatch.cli.main import main
 from modewatch.models.model_file import load_model, save_model
 from modewatch.offline_training import api
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(printers, tmp_path, monkeypatch, capsys):

@@ -14,6 +14,8 @@ from tests.service.web import plant
 from tests.service.web.plant import HOT, ODD_MACHINE, VARIANTS, model_file, story, write_log
 from tests.serving import Served, Topics, until
 
+pytestmark = pytest.mark.slow
+
 BOARDS = {path.stem: json.loads(path.read_text()) for path in (DEPLOY / "grafana" / "dashboards").iterdir()}
 FORECAST_PANELS = {
     *("Due: critical", "Due: warning", "Who needs maintenance next", "Machines due", "Left (median)"),

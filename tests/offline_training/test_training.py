@@ -10,6 +10,8 @@ from modewatch.models.errors import InputError
 from modewatch.offline_training import api
 from tests.offline_training.fleets import errors, fleet
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def wearing():

@@ -7,6 +7,8 @@ import pytest
 from modewatch.offline_training import api
 from tests.offline_training.fleets import errors, fleet
 
+pytestmark = pytest.mark.slow
+
 
 def trained(frame, **options):
     return api.train(frame, ignore="left", **{"modes": 2, "forecaster": "trend", **options})

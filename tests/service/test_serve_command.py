@@ -9,6 +9,8 @@ from modewatch.cli.main import build_parser, main
 from modewatch.service.settings import ServeSettings
 from tests.serving import Served, modewatch, predicted
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_replay_ends_on_predicts_estimates_stays_up_and_takes_a_renamed_model(plant, tmp_path):
     model = shutil.copy(plant.model, tmp_path / "model.json")

@@ -109,6 +109,12 @@ def test_the_open_step_and_the_one_before_take_readings_and_marks_in_any_order()
     assert_same(outlook, after(*start, *tail)[1])
 
 
+@pytest.mark.parametrize("time", [9, 9.1])
+def test_the_rest_of_the_open_step_does_not_undo_later_maintenance(time):
+    start, rest = [(time, 3.0, NAN) for time in range(10)], (time, NAN, 0.5)
+    assert_same(after(*start, mark(15), rest)[1], after(*start, rest, mark(15))[1])
+
+
 @pytest.mark.parametrize(("lateness", "verdict"), [(0.0, LATE), (4.0, LATE), (5.0, OK)])
 def test_lateness_widens_the_wait(lateness, verdict):
     history = [(time, 0.0, NAN) for time in range(21)]

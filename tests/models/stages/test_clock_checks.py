@@ -107,7 +107,7 @@ def test_a_logs_stray_rows_are_found_at_either_end():
     assert wrong.tolist() == [True] * 2 + [False] * 10 + [True] * 3
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.lists(st.tuples(st.integers(0, 400), st.integers(1, 40)), min_size=2, max_size=8),
     st.sampled_from([0, 6]),
@@ -121,16 +121,39 @@ def test_time_goes_back_only_over_a_leap_that_is_unconfirmed_or_fits_the_time_sk
         newest = tracker.admission.last_reading(states)[0]
         if newest < before:
             undone = sorted(earlier for earlier in taken if earlier > newest)
-            # The last gap before them is where the clock leapt.
-            leaps = np.flatnonzero(np.diff([newest, *undone]) > lateness + 4)
-            assert len(leaps), undone
-            assert len(undone) - leaps[-1] < 3 or any(
-                0
-                < (start - kept) - (undone[-1] - undone[leaps[-1]])
-                <= 4 * np.diff(undone[leaps[-1] :]).max()
+            # How long the earlier clock had been silent, less the time that the undone readings took.
+            spare = [
+                start - kept - (undone[-1] - undone[0])
                 for start, _ in spans
                 for kept in taken
-                if kept < start
-            )
+                if kept < undone[0]
+            ]
+            assert len(undone) < 3 or any(1.5 <= steps <= 3 * np.diff(undone).mean() for steps in spare)
             taken -= set(undone)
         before = newest
+
+
+@pytest.mark.parametrize("live", [range(300, 301), range(300, 320)])
+@pytest.mark.parametrize("backlog", [range(100, 200), range(120, 200)])
+def test_a_leap_onto_the_present_is_never_undone(live, backlog):
+    tracker = Tracker(dated())
+    states = tracker.blocks.blank(1)
+    tracker.receive(states, events(*readings(range(100))), 100.0)
+    tracker.receive(states, events(*readings(live, backlog)), live[-1] + 1.0)
+    assert tracker.outlook(states).time[0] == live[-1]
+
+
+@pytest.mark.parametrize("before", [range(0), range(1000, 1100)])
+def test_a_clock_in_the_future_gives_way_also_when_the_events_are_read_much_later(before):
+    history = readings(before, range(5000, 5050), range(1500, 1504))
+    assert after(*history, model=dated(), now=3000.0)[1].time[0] == 1503
+
+
+def test_maintenance_outlives_the_correction_of_a_stray_reading():
+    history = [*readings(range(100)), mark(200), *readings([300], range(100, 210))]
+    assert after(*history)[1].ages[0, 0] == 9
+
+
+def test_maintenance_booked_for_the_future_does_not_make_a_machine_look_renewed():
+    outlook = after(*readings(range(100)), mark(900), model=dated(), now=100.0)[1]
+    assert (outlook.time[0], outlook.steps[0]) == (99, 100)

@@ -19,6 +19,8 @@ from modewatch.offline_training.modes.em import FAMILIES
 from modewatch.offline_training.modes.selection import learn_modes
 from modewatch.offline_training.modes.sequences import Sequences, deal, whole
 
+pytestmark = pytest.mark.slow
+
 
 def drawn(hmm, count, length, seed=0):
     values, _, offsets = sample(hmm, count, length, np.random.default_rng(seed))

@@ -13,6 +13,8 @@ from modewatch.offline_training.pomm.paths import PathEvidence, Prior
 from modewatch.offline_training.pomm.phases import fit_phases
 from modewatch.offline_training.pomm.phit import PommDraft, normalised
 
+pytestmark = pytest.mark.slow
+
 
 def one_machine(lives, marks):
     marks = np.array(marks)

@@ -10,6 +10,8 @@ from modewatch.offline_training.report import wording
 from modewatch.offline_training.report.modes import departures
 from modewatch.offline_training.report.page import write_report
 
+pytestmark = pytest.mark.slow
+
 # Pairs of texts in one drawing that cover each other, and texts that leave their drawing or their mode's box.
 MISPLACED_TEXTS = """() => [...document.querySelectorAll("svg[role=img]")].flatMap(svg => {
   const texts = [...svg.querySelectorAll("text")].map(text => [text, text.getBoundingClientRect()]);

@@ -16,6 +16,8 @@ from modewatch.service.messages.envelopes import Parcel, Unreadable
 from modewatch.service.settings import ServeSettings
 from tests.serving import until
 
+pytestmark = pytest.mark.slow
+
 
 class Clients(ExitStack):
     def __init__(self, topics):

@@ -109,6 +109,15 @@ def test_maintenance_on_a_printer_reaches_its_nozzles_even_those_met_later(model
     assert bench.shard.machines == ["q/1"]
 
 
+def test_a_printers_record_does_not_grow_with_its_marks(model):
+    bench = Bench(model, machine=("machine", "nozzle"))
+    sizes = []
+    for start in (0, 100):
+        bench.send(*(at(start + step, "p", maintenance="purge") for step in range(100)))
+        sizes.append(len(bench.stored()["p/"]))
+    assert sizes[0] == sizes[1]
+
+
 def test_a_printers_mark_from_a_clock_ahead_does_not_shut_out_real_ones(model):
     bench = Bench(model, machine=("machine", "nozzle"))
     bench.send(at(0, "p", nozzle=1, cyan=1), at(50, "p", maintenance="purge"))

@@ -85,3 +85,30 @@ def test_a_late_mark_from_an_earlier_life_is_no_outcome(model):
     bench.send(at(5, maintenance="purge"))
     assert not bench.monitor.health().counters.outcomes
     np.testing.assert_array_equal(warning, 1.0)
+
+
+@pytest.mark.parametrize("logged", [0, DAY])
+def test_old_messages_that_are_all_the_topic_holds_do_not_take_machines_back(
+    served, upgraded, history, stream, logged
+):
+    upgraded.rebuild(
+        upgraded.shard.machines, until(history, logged), stream[DAY : 2 * DAY], offset=len(stream)
+    )
+    upgraded.send(*stream[2 * DAY : 4 * DAY])
+    assert (upgraded.changes, upgraded.shown("time")) == ([], served.shown("time"))
+    assert all(upgraded.shown("partial").values())
+
+
+def test_an_expired_renewal_comes_before_the_readings_that_are_left(model, history):
+    bench, messages = Bench(model), [at(step, "printer-01") for step in range(300, 340)]
+    bench.send(at(297, "printer-01", maintenance="clean"), *messages)
+    bench.rebuild(["printer-01"], until(history, DAY), messages, offset=1)
+    assert bench.engine.tracker.outlook(bench.shard.rows.states).steps[0] == 40
+
+
+def test_a_rebuild_does_not_jump_to_maintenance_that_was_dated_ahead(model):
+    bench, messages = Bench(model), [at(0), at(700, maintenance="clean"), at(1), at(2)]
+    for message in messages:
+        bench.send(message)
+    bench.rebuild(["a"], messages=messages[2:], offset=2)
+    assert bench.shown("time") == {"a": at(2)["time"]}

@@ -2,11 +2,14 @@
 
 import time
 
+import pytest
 from kafka.admin import ConfigResource
 from kafka.record import MemoryRecords
 
 from tests.faults import FaultRun
 from tests.serving import until
+
+pytestmark = pytest.mark.slow
 
 
 def machine_series(served):

@@ -9,6 +9,8 @@ import pytest
 
 from tests.serving import largest_difference, modewatch, predicted
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_published_log_gives_what_predict_gives_on_the_topics_and_in_the_metrics(plant, topics):
     with topics.serve(plant.model) as served:

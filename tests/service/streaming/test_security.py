@@ -21,6 +21,8 @@ from modewatch.service.streaming.topics import ensure_topics
 from tests.broker import make_certificate
 from tests.serving import Served, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def quick_refusals(monkeypatch):

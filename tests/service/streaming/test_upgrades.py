@@ -10,6 +10,8 @@ import pytest
 
 from tests.serving import Topics, largest_difference, predicted
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def halves(plant, tmp_path):

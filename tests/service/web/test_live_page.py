@@ -3,6 +3,8 @@ from playwright.sync_api import expect
 
 from tests.service.web.plant import COOL, HEAT, HOT, KINDS, ODD_MACHINE, VARIANTS, history, reading, story
 
+pytestmark = pytest.mark.slow
+
 expect.set_options(timeout=30_000)
 ROWS = "#machines tbody tr"
 
