@@ -55,7 +55,25 @@ def add_training_log_options(parser: ArgumentParser) -> None:
     maintenance.add_argument(
         "--run-to-failure", action="store_true", help="each history starts new and ends in a failure"
     )
-    maintenance.add_argument("--modes-only", action="store_true", help="learn modes and forecast nothing")
+    maintenance.add_argument(
+        "--modes-only", action="store_true", help="learn modes and the condition, and forecast nothing"
+    )
+
+    condition = parser.add_argument_group("condition")
+    condition.add_argument(
+        "--limit",
+        metavar="'SENSOR>=VALUE'",
+        action="append",
+        default=[],
+        help="a known bound, with >= or <=, past which a machine is critical; repeatable",
+    )
+    condition.add_argument(
+        "--load",
+        metavar="COL",
+        action="append",
+        default=[],
+        help="a sensor that shows how hard a machine works, not how healthy it is; repeatable",
+    )
 
 
 def log_options(namespace: Namespace) -> LogOptions:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import BaseModel, Field, PositiveFloat, ValidationError, model_validator
 
 from modewatch.models.chain import Chain
+from modewatch.models.condition.health import Health, Limit
 from modewatch.models.errors import InputError
 from modewatch.models.files import replacing
 from modewatch.models.fingerprints import fingerprint
@@ -25,7 +26,8 @@ from modewatch.models.summary import Summary
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 256 * 2**20
 MAX_NAME_LENGTH = 120
-_EDITABLE = ("modes", "horizons", "confirmation")
+NO_CONDITION = "The model is from an earlier release, so it gives no condition. Retraining adds one."
+_EDITABLE = ("modes", "horizons", "limits", "confirmation")
 
 Severity: TypeAlias = Literal["ok", "warning", "critical"]
 
@@ -62,6 +64,7 @@ class Model(Record):
     format_version: Literal[1] = 1
     modes: tuple[Mode, ...]
     horizons: Horizons
+    limits: tuple[Limit, ...] = ()
     confirmation: Confirmation = Confirmation()
     kinds: tuple[Kind, ...]
     """Those of the layout. None for a log of intervals, where each row ends in maintenance."""
@@ -72,6 +75,8 @@ class Model(Record):
     chain: Chain
     surprise: Surprise
     forecasts: Forecasts | None = None
+    health: Health | None = None
+    """What the condition is judged by. Models from 0.1.0 have none."""
     summary: Summary = Summary()
 
     @property
@@ -80,10 +85,29 @@ class Model(Record):
         shaping: dict[str, bool | set[str]] = {
             "kinds": True,
             "layout": {"columns", "interval"},
-            **dict.fromkeys(("clock", "sensors", "hmm", "chain"), True),
+            **dict.fromkeys(("clock", "sensors", "hmm", "chain", "health"), True),
             "forecasts": {"signals", "phases"},
         }
         return fingerprint(self, shaping)
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        """The names of the stages of wear."""
+        return self.health.wear.stages if self.health and self.health.wear else ()
+
+    @property
+    def loads(self) -> tuple[str, ...]:
+        """The sensors of numbers that the condition takes for load, and not for health."""
+        judged = {signal.channel for signal in self.health.expectations.signals} if self.health else None
+        return tuple(
+            sensor.name
+            for sensor in self.sensors
+            if judged is not None and sensor.channel not in judged and not self.reads_text(sensor)
+        )
+
+    def reads_text(self, sensor: Sensor) -> bool:
+        columns = self.layout.columns
+        return sensor.channel < len(columns) and columns[sensor.channel].categories is not None
 
     def find_mode(self, name: str) -> int:
         """The index of the mode with this name, or else this number counted from 1."""
@@ -110,11 +134,24 @@ class Model(Record):
         require(len(self.summary.modes) in (0, modes), "the summary needs one profile per mode")
         if self.forecasts:
             self._check_forecasts(self.forecasts)
+        if self.health:
+            self._check_health(self.health)
+        numbers = [column.name for column in self.layout.columns if column.categories is None]
+        require(all(limit.sensor in numbers for limit in self.limits), "a limit is on no column of numbers")
+        require(self.health or not self.limits, "limits need a condition, which retraining adds")
         return self
 
     @property
     def _channels(self) -> int:
         return len(self.layout.columns) + len(self.clock.counters)
+
+    def _check_health(self, health: Health) -> None:
+        expected, channels = health.expectations, {sensor.channel for sensor in self.sensors}
+        require(health.habits.rest.shape == (len(self.sensors),), "each sensor needs its habits")
+        require(len(expected.centres) == self.hmm.modes, "the condition needs one centre per mode")
+        require({s.channel for s in expected.signals + expected.loads} <= channels, "a signal has no sensor")
+        if health.wear:
+            require(health.wear.chain.exits.shape[1] == len(self.kinds), "the stages need one exit per kind")
 
     def _check_forecasts(self, forecasts: Forecasts) -> None:
         if phases := forecasts.phases:

@@ -94,7 +94,7 @@ def _sorted_out(options: dict[str, Any], *kinds: Any) -> list[dict[str, Any]]:
     known = set().union(*names)
     if unknown := options.keys() - known:
         raise InputError(f"there is no option {min(unknown)!r}. Choose from {', '.join(sorted(known))}.")
-    for length in ("step", "horizon"):
+    for length in ("step", "horizon", "false_episode_every"):
         if not isinstance(options.get(length), Real | None):
             raise InputError(f"{length} must be a number in the log's unit, which is seconds for timestamps.")
     return [{name: options[name] for name in options.keys() & taken} for taken in names]

@@ -1,24 +1,34 @@
 """Running a model over a log, for `predict` and the Python API."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from modewatch.models.compiled import in_parallel
+from modewatch.models.condition.episodes import Episodes
+from modewatch.models.condition.judging import CONDITIONS, HEALTHY
 from modewatch.models.errors import InputError
-from modewatch.models.model_file import Model
+from modewatch.models.model_file import NO_CONDITION, Model
 from modewatch.models.records import Ints
 from modewatch.models.schema.events import Events
+from modewatch.models.schema.spelling import listed
 from modewatch.models.stages.change_detection import Change
 from modewatch.models.stages.outlook import Outlook
 from modewatch.models.stages.state import States
 from modewatch.models.tracking.estimates import Estimates, Forecasting, estimate
-from modewatch.models.tracking.fields import FORECAST_FIELDS, HORIZON_FIELDS, STATE_FIELDS
+from modewatch.models.tracking.fields import (
+    CONDITION_FIELDS,
+    FORECAST_FIELDS,
+    HORIZON_FIELDS,
+    STATE_FIELDS,
+    Field,
+)
 from modewatch.models.tracking.forecaster import Forecaster, ModeForecaster
+from modewatch.models.tracking.reasons import Reasons
 from modewatch.models.tracking.tracker import Tracker
 from modewatch.offline_training.hindsight import look_back
 from modewatch.offline_training.histories.admission import admit
@@ -37,6 +47,7 @@ class PredictionOptions:
 
     last: bool = False
     changes: bool = False
+    episodes: bool = False
     hindsight: bool = False
     horizon: float | None = None
     kind: str | None = None
@@ -46,9 +57,9 @@ class PredictionOptions:
         if self.kind and self.target_mode:
             raise InputError("--kind and --target-mode ask for different forecasts. Give one of them.")
         shaping = self.last or self.horizon or self.kind or self.target_mode
-        if sum(map(bool, (self.changes, self.hindsight, shaping))) > 1:
+        if sum(map(bool, (self.changes, self.episodes, self.hindsight, shaping))) > 1:
             raise InputError(
-                "--changes and --hindsight each write a table of their own. Give no other option."
+                "--changes, --episodes and --hindsight each write a table of their own. Give no other option."
             )
         if self.horizon is not None and not 0 < self.horizon < np.inf:
             raise InputError(f"--horizon cannot be {self.horizon}: give a length of time above 0.")
@@ -64,60 +75,75 @@ def predict(model: Model, log: Log, options: PredictionOptions) -> Prediction:
     notes = [*log.notes[1:], *admitted.notes]
     if options.hindsight:
         return Prediction(look_back(model, admitted), notes)
-    # These two put the log through the service's own admission, which leaves out the same rows.
+    if not model.health:
+        if options.episodes:
+            raise InputError(f"there are no episodes to write. {NO_CONDITION}")
+        notes.append(NO_CONDITION)
+    # These three put the log through the service's own admission, which leaves out the same rows.
     if options.changes:
         return Prediction(_changes_table(model, log), notes)
+    if options.episodes:
+        return _episodes_table(model, log, notes)
     return Prediction(_estimates_table(model, log if options.last else admitted.log, options), notes)
 
 
 def _estimates_table(model: Model, log: Log, options: PredictionOptions) -> dict[str, TableColumn]:
-    tracker, forecasting = Tracker(model), _forecasting(model, options)
-    fields = [field for field in STATE_FIELDS if field.in_table]
+    tracker, forecasting, reasons = Tracker(model), _forecasting(model, options), Reasons(model)
+    fields = [field for field in STATE_FIELDS + CONDITION_FIELDS if field.in_table]
     figures = [field for field in FORECAST_FIELDS if field.in_table]
     figures += HORIZON_FIELDS if options.horizon else ()
 
     def run(part: _Part) -> list[Estimates]:
-        outlooks = (
-            _at_the_end(tracker, part.events) if options.last else _at_each_reading(tracker, part.events)
-        )
-        return [
-            {"machine": part.first + machine} | estimate(outlook, fields, figures, forecasting)
-            for machine, outlook in outlooks
-        ]
+        batches = []
+        for machine, outlook in (_at_the_end if options.last else _at_each_reading)(tracker, part):
+            batch: Estimates = {"machine": part.first + machine} | estimate(
+                outlook, fields, figures, forecasting
+            )
+            batches.append(batch | {"reason": reasons.texts(batch["reason"])})
+        return batches
 
-    batches = [batch for part in in_parallel(run, _split(log.events)) for batch in part]
+    batches = [batch for part in in_parallel(run, _split(log)) for batch in part]
     joined = in_parallel(lambda name: np.concatenate([b[name] for b in batches]).ravel(), batches[0])
     columns = dict(zip(batches[0], joined, strict=True))
     table: dict[str, TableColumn] = {"machine": Labels(columns["machine"], log.machines)}
-    for field in fields:
+    earlier = [field for field in fields if field not in CONDITION_FIELDS]
+    in_order: list[Field[Any]] = [*earlier, *figures, *fields[len(earlier) :]]
+    for field in in_order:
         table[field.name] = columns[field.name]
         if field.form == "time":
             table[field.name] = Times(columns[field.name], log.layout)
         elif field.form == "label":
             table[field.name] = Labels(columns[field.name], [text or "" for text in field.labels(model)])
-    return table | {figure.name: columns[figure.name] for figure in figures}
+    return table
 
 
-def _at_each_reading(tracker: Tracker, events: Events) -> Iterator[tuple[Ints, Outlook]]:
-    for rows, tracked in tracker.follow(events, outlook=True):
-        yield events.machine[rows[tracked.read]], tracked.outlook
+def _at_each_reading(tracker: Tracker, part: "_Part") -> Iterator[tuple[Ints, Outlook]]:
+    for rows, tracked in tracker.follow(part.events, machines=part.machines, outlook=True):
+        yield part.events.machine[rows[tracked.read]], tracked.outlook
 
 
-def _at_the_end(tracker: Tracker, events: Events) -> Iterator[tuple[Ints, Outlook]]:
-    machines, states = np.unique(events.machine), _as_served(tracker, events)[0]
+def _at_the_end(tracker: Tracker, part: "_Part") -> Iterator[tuple[Ints, Outlook]]:
+    machines, states = np.unique(part.events.machine), _as_served(tracker, part).states
     for start in range(0, len(machines), _MACHINES_AT_ONCE):
         some = machines[start : start + _MACHINES_AT_ONCE]
         yield some, tracker.outlook(states.take(some))
 
 
-def _as_served(tracker: Tracker, events: Events) -> tuple[States, list[Change]]:
-    """What the service would hold and have announced after these events."""
-    states, changes = tracker.blocks.blank(int(events.machine[-1]) + 1), []
-    for start in range(0, len(events.time), _ROWS_AT_ONCE):
-        changes += tracker.receive(
-            states, events.take(slice(start, start + _ROWS_AT_ONCE)), time.time()
-        ).changes
-    return states, changes
+class _Served(NamedTuple):
+    """What the service would hold and have announced after a part of a log."""
+
+    states: States
+    changes: list[Change]
+    episodes: Episodes
+
+
+def _as_served(tracker: Tracker, part: "_Part") -> _Served:
+    states, changes, episodes = tracker.start(part.machines), [], []
+    for start in range(0, len(part.events.time), _ROWS_AT_ONCE):
+        received = tracker.receive(states, part.events.take(slice(start, start + _ROWS_AT_ONCE)), time.time())
+        changes += [change._replace(machine=part.first + change.machine) for change in received.changes]
+        episodes.append(received.episodes._replace(machine=part.first + received.episodes.machine))
+    return _Served(states, changes, Episodes.join(episodes))
 
 
 def _forecasting(model: Model, options: PredictionOptions) -> Forecasting:
@@ -140,24 +166,24 @@ class _Part(NamedTuple):
     """Some whole machines of a log."""
 
     first: int
+    machines: Sequence[str]
     events: Events
     """`events.machine` counts from the first."""
 
 
-def _split(events: Events) -> Iterator[_Part]:
+def _split(log: Log) -> Iterator[_Part]:
+    events = log.events
     cuts = np.unique(np.searchsorted(events.machine, events.machine[::_ROWS_PER_PART])).tolist()
     for start, stop in pairwise([*cuts, len(events.time)]):
         first, part = int(events.machine[start]), events.take(slice(start, stop))
-        yield _Part(first, part._replace(machine=part.machine - first))
+        machines = log.machines[first : part.machine[-1] + 1]
+        yield _Part(first, machines, part._replace(machine=part.machine - first))
 
 
 def _changes_table(model: Model, log: Log) -> dict[str, TableColumn]:
     tracker = Tracker(model)
-
-    def run(part: _Part) -> list[Change]:
-        return [c._replace(machine=part.first + c.machine) for c in _as_served(tracker, part.events)[1]]
-
-    changes = [change for part in in_parallel(run, _split(log.events)) for change in part]
+    parts = in_parallel(lambda part: _as_served(tracker, part).changes, _split(log))
+    changes = [change for part in parts for change in part]
     machine, before, after = (
         np.array([(c.machine, c.before, c.after) for c in changes], np.int64).reshape(-1, 3).T
     )
@@ -170,3 +196,37 @@ def _changes_table(model: Model, log: Log) -> dict[str, TableColumn]:
         "severity": Labels(after, [mode.severity for mode in model.modes]),
         "drivers": Labels(np.arange(len(changes)), ["; ".join(change.drivers) for change in changes]),
     }
+
+
+def _episodes_table(model: Model, log: Log, notes: list[str]) -> Prediction:
+    tracker, unsettled = Tracker(model), []
+
+    def run(part: _Part) -> Episodes:
+        states, _, episodes = _as_served(tracker, part)
+        still_open, settled = tracker.open_episodes(states), np.full(len(part.machines), np.nan)
+        settled[still_open.machine] = still_open.start
+        for start in range(0, len(settled), _MACHINES_AT_ONCE):
+            some = slice(start, start + _MACHINES_AT_ONCE)
+            now = tracker.outlook(states.take(some))
+            news = (now.condition > HEALTHY) & (now.condition_since != settled[some])
+            unsettled.extend((part.first + start + np.flatnonzero(news)).tolist())
+        ended = episodes.take(~np.isnan(episodes.end))
+        return Episodes.join([ended, still_open._replace(machine=part.first + still_open.machine)])
+
+    episodes = Episodes.join(in_parallel(run, _split(log)))
+    episodes = episodes.take(np.argsort(episodes.machine, kind="stable"))
+    if unsettled:
+        names = listed([log.machines[machine] for machine in sorted(unsettled)], 5)
+        notes.append(
+            f"An episode began in the last two steps of {names}. "
+            "It is not in the table until later readings settle it, but --last shows it."
+        )
+    table: dict[str, TableColumn] = {
+        "machine": Labels(episodes.machine, log.machines),
+        "start": Times(episodes.start, log.layout),
+        "end": Times(episodes.end, log.layout),
+        "condition": Labels(episodes.condition, CONDITIONS),
+        "stage": Labels(episodes.stage, model.stages),
+        "reason": Reasons(model).texts(episodes.evidence),
+    }
+    return Prediction(table, notes)

@@ -7,12 +7,16 @@ from typing import get_args
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from modewatch.models.condition.limits import with_limits
 from modewatch.models.errors import InputError
 from modewatch.models.model_file import Model
-from modewatch.offline_training.finishing.finish import finish
+from modewatch.models.schema.spelling import listed, quoted
+from modewatch.offline_training.condition.fitting import HealthOptions, fit_health
+from modewatch.offline_training.finishing.finish import finish, with_forecasts
 from modewatch.offline_training.forecasting.data import Choice, ForecastData
 from modewatch.offline_training.forecasting.fitting import fit_forecasts
 from modewatch.offline_training.logs.log import Log
+from modewatch.offline_training.logs.reading import match_columns
 from modewatch.offline_training.modes.codes import code_modes
 from modewatch.offline_training.modes.maintenance import fit_chain
 from modewatch.offline_training.modes.selection import LearnedModes, learn_modes
@@ -36,17 +40,21 @@ class TrainingOptions:
     thorough: bool = False
     planned: Sequence[str] = ()
     keep: Sequence[str] = ()
+    load: Sequence[str] = ()
+    limit: Sequence[str] = ()
+    false_episode_every: float | None = None
     modes_only: bool = False
     earlier: Model | None = None
 
     def __post_init__(self) -> None:
-        for name in ("planned", "keep"):
+        for name in ("planned", "keep", "load", "limit"):
             if isinstance(given := getattr(self, name), str):
                 object.__setattr__(self, name, (given,))
         if self.seed < 0:
             raise InputError("--seed must be 0 or more.")
-        if self.step is not None and not 0 < self.step < np.inf:
-            raise InputError("--step must be more than 0.")
+        for option, length in (("--step", self.step), ("--false-episode-every", self.false_episode_every)):
+            if length is not None and not 0 < length < np.inf:
+                raise InputError(f"{option} must be more than 0.")
         if self.forecaster not in get_args(Choice):
             raise InputError(f"--forecaster must be one of {', '.join(get_args(Choice))}.")
 
@@ -55,22 +63,42 @@ def train(log: Log, options: TrainingOptions, progress: Progress = lambda _: Non
     # The matrices are small, so the cores are better spent on folds, and sums come out alike on any count.
     with threadpool_limits(1):
         progress("Gathering readings into steps")
-        data = prepare(log, options.step, options.planned, options.keep, options.modes_only, options.seed)
+        limits = with_limits(options.earlier.limits if options.earlier else (), options.limit, log.layout)
+        loads, kept = _loads(log, options.load), [*options.keep, *(limit.sensor for limit in limits)]
+        no_forecasts = options.modes_only or bool(limits and not log.layout.kinds and not log.layout.interval)
+        data = prepare(log, options.step, options.planned, [*kept, *loads], no_forecasts, options.seed)
         learned = _learn_modes(data, options, progress)
         chain, occupancy = fit_chain(learned.hmm, data.encoded, data.sequences.bounds, len(data.plan.kinds))
         model = tune_tracker(data, learned.hmm, chain, options.seed)
         forecast_data = ForecastData(data, model, occupancy, options.forecaster, options.seed)
         fitted = fit_forecasts(forecast_data, progress) if data.plan.targets else None
+        model = with_forecasts(model, fitted, options.earlier)
+        progress("Learning what is healthy")
+        settings = HealthOptions(
+            loads, match_columns(log.layout, kept), options.false_episode_every, options.seed
+        )
+        health = fit_health(data, model, log.machines, settings)
         return finish(
-            model,
+            model.model_copy(update={"limits": limits}),
             data,
             learned,
             occupancy,
             fitted,
+            health,
             earlier=options.earlier,
             family=options.family,
             seed=options.seed,
         )
+
+
+def _loads(log: Log, names: Sequence[str]) -> tuple[str, ...]:
+    numbers = [column.name for column in log.layout.columns if column.categories is None]
+    for name in names:
+        if not set(match_columns(log.layout, [name])) & set(numbers):
+            raise InputError(
+                f"--load names {quoted(name)}, which is no sensor of numbers. Choose from {listed(numbers)}."
+            )
+    return match_columns(log.layout, names)
 
 
 def _learn_modes(data: TrainingData, options: TrainingOptions, progress: Progress) -> LearnedModes:

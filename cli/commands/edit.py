@@ -1,4 +1,4 @@
-"""Rename a model's modes, or set their severities and the alert horizons."""
+"""Rename a model's modes, or set their severities, the alert horizons and the sensors' limits."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -26,6 +26,13 @@ def add_options(parser: ArgumentParser) -> None:
         "--warning", metavar="H", help="warn when maintenance is due within this time, such as 2d"
     )
     parser.add_argument("--critical", metavar="H", help="the same for critical alerts")
+    parser.add_argument(
+        "--limit",
+        metavar="'SENSOR>=VALUE'",
+        action="append",
+        default=[],
+        help="a known bound, with >= or <=; the value none removes it; repeatable",
+    )
 
 
 def run(options: Namespace) -> None:
@@ -34,13 +41,14 @@ def run(options: Namespace) -> None:
     from modewatch.offline_training.finishing.editing import edited
 
     model = load_model(options.model)
-    if options.rename or options.severity or options.warning or options.critical:
+    if options.rename or options.severity or options.warning or options.critical or options.limit:
         model = edited(
             model,
             names=dict(options.rename),
             severities=dict(options.severity),
             warning=length_of_time("--warning", options.warning, model.layout.timestamps),
             critical=length_of_time("--critical", options.critical, model.layout.timestamps),
+            limit=options.limit,
         )
         save_model(model, options.model)
     print(describe_model(model))

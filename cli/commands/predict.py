@@ -1,4 +1,4 @@
-"""Write each reading's mode and remaining time."""
+"""Write each reading's mode, remaining time and condition."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -19,6 +19,7 @@ def add_options(parser: ArgumentParser) -> None:
         "--last", action="store_true", help="only each machine as it is at the end of the log"
     )
     parser.add_argument("--changes", action="store_true", help="the confirmed mode changes instead")
+    parser.add_argument("--episodes", action="store_true", help="the stretches that were not healthy instead")
     parser.add_argument(
         "--hindsight", action="store_true", help="the most probable modes, given the whole log"
     )
@@ -42,6 +43,7 @@ def run(options: Namespace) -> None:
     settings = PredictionOptions(
         last=options.last,
         changes=options.changes,
+        episodes=options.episodes,
         hindsight=options.hindsight,
         horizon=length_of_time("--horizon", options.horizon, model.layout.timestamps),
         kind=options.kind,

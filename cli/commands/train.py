@@ -1,4 +1,4 @@
-"""Learn modes and maintenance forecasts from logs."""
+"""Learn modes, the condition and maintenance forecasts from logs."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -48,9 +48,14 @@ def add_options(parser: ArgumentParser) -> None:
         metavar="MODEL",
         dest="earlier",
         type=Path,
-        help="keep this model's mode names, severities and horizons",
+        help="keep this model's mode names, severities, horizons and limits",
     )
     model.add_argument("--seed", metavar="N", type=int, default=0, help="the same seed gives the same model")
+    model.add_argument(
+        "--false-episode-every",
+        metavar="H",
+        help="how seldom a healthy machine may look abnormal (default: the history's length, up to 30d)",
+    )
 
 
 def run(options: Namespace) -> None:
@@ -75,6 +80,11 @@ def run(options: Namespace) -> None:
         thorough=options.thorough,
         planned=options.planned,
         keep=options.keep,
+        load=options.load,
+        limit=options.limit,
+        false_episode_every=length_of_time(
+            "--false-episode-every", options.false_episode_every, log.layout.timestamps
+        ),
         modes_only=options.modes_only,
         earlier=earlier,
     )

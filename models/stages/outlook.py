@@ -33,6 +33,17 @@ class Outlook(NamedTuple):
     """How many steps of readings the means hold."""
     partial: Flags
     """True when the machine's present life began before its readings did."""
+    resumed: Floats
+    """When it came back from a long silence, in which it may have had maintenance unseen."""
+    doubt: Floats
+    """From 0 to 1: how far the forecast falls back on age, since sensors have failed or read oddly."""
+    condition: Ints
+    """-1 if the model has none."""
+    stage: Ints
+    condition_since: Floats
+    deviation: Floats
+    evidence: Floats
+    """(M, rows, columns) as `condition.evidence` lays it out."""
 
     @property
     def mode(self) -> Ints:
@@ -58,8 +69,8 @@ class Outlook(NamedTuple):
 
     @property
     def watched(self) -> Floats:
-        """(M,) the time since the first reading: the least that an unknown age can be."""
-        watched: Floats = np.fmax(self.time - self.first_reading, 0.0)
+        """(M,) the time since the readings began or resumed: the least that an unknown age can be."""
+        watched: Floats = np.fmax(self.time - np.fmax(self.first_reading, self.resumed), 0.0)
         return watched
 
     def take(self, rows: slice | Ints | Flags) -> "Outlook":
@@ -72,4 +83,4 @@ class Outlook(NamedTuple):
     def _since(self, times: Floats) -> Floats:
         # Maintenance in the future was dated by a wrong clock, and says nothing about the age.
         ages = self.time[:, None] - times
-        return np.where(ages >= 0, ages, np.nan)
+        return np.where((ages >= 0) & ~(times < self.resumed[:, None]), ages, np.nan)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.compiled import exact, inlined
-from modewatch.models.records import Array, Floats, Record
+from modewatch.models.records import Array, Flags, Floats, Record
 from modewatch.models.stages.state import StateBlocks
 from modewatch.models.stages.steps import Steps
 
@@ -49,14 +49,20 @@ def _surprises(plan: _Counting, encoded: Floats, evidence: float) -> bool:
 
 @exact
 def _count(
-    plan: _Counting, states: Floats, steps: Steps, encoded: Floats, evidence: Floats, jacobian: Floats
+    plan: _Counting,
+    states: Floats,
+    steps: Steps,
+    encoded: Floats,
+    evidence: Floats,
+    jacobian: Floats,
+    outside: Flags,
 ) -> tuple[Floats, Floats]:
     shares, gains = np.empty(len(evidence)), np.empty(len(evidence))
     for row in range(len(evidence)):
         state, likelihood = states[steps.machine[row]], evidence[row] + jacobian[row]
         if steps.elapsed[row]:
             state[plan.share], state[plan.likelihood] = 0.0 if steps.first[row] else _share(plan, state), 0.0
-        state[plan.surprised] = _surprises(plan, encoded[row], evidence[row])
+        state[plan.surprised] = outside[row] or _surprises(plan, encoded[row], evidence[row])
         shares[row], gains[row] = _share(plan, state), likelihood - state[plan.likelihood]
         state[plan.likelihood] = likelihood
     return shares, gains
@@ -68,7 +74,16 @@ class SurpriseCounter:
         self._plan = _Counting(surprise.costs, surprise.allowance, **starts)
 
     def advance(
-        self, states: Floats, steps: Steps, encoded: Floats, evidence: Floats, jacobian: Floats
+        self,
+        states: Floats,
+        steps: Steps,
+        encoded: Floats,
+        evidence: Floats,
+        jacobian: Floats,
+        outside: Flags,
     ) -> tuple[Floats, Floats]:
-        """The share of recent steps that surprised, and what each row added to the log-likelihood."""
-        return _count(self._plan, states, steps, encoded, evidence, jacobian)
+        """The share of recent steps that surprised, and what each row added to the log-likelihood.
+
+        `outside` flags the rows whose readings were moved into the range of training, and surprise anyway.
+        """
+        return _count(self._plan, states, steps, encoded, evidence, jacobian, outside)

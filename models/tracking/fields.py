@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from modewatch.models.condition.judging import CONDITIONS
 from modewatch.models.model_file import Model
 from modewatch.models.stages.outlook import Outlook
 from modewatch.models.tracking.forecaster import Forecast, Forecaster
@@ -18,8 +19,9 @@ class Field(NamedTuple, Generic[Source]):
     name: str
     meaning: str
     read: Callable[[Source], NDArray[Any]]
-    form: Literal["number", "flag", "time", "label"] = "number"
-    """An unknown number or time is NaN, and an unknown label is -1."""
+    form: Literal["number", "flag", "time", "label", "reason", "evidence"] = "number"
+    """An unknown number or time is NaN, and an unknown label is -1. The last two forms hold evidence, which
+    `Reasons` gives as text or as records."""
     labels: Callable[[Model], Sequence[str | None]] = lambda _: ()
     """The texts that a label's values index."""
     needs_a_reading: bool = True
@@ -113,6 +115,47 @@ STATE_FIELDS: tuple[Field[Outlook], ...] = (
         metric="surprise_ratio",
     ),
 )
+
+
+CONDITION_FIELDS: tuple[Field[Outlook], ...] = (
+    Field(
+        "condition",
+        "How the machine is.",
+        lambda outlook: outlook.condition,
+        "label",
+        lambda _: CONDITIONS,
+        in_table=True,
+        metric="condition_info",
+        metric_label="condition",
+    ),
+    Field(
+        "stage",
+        "Its stage on a known path to maintenance.",
+        lambda outlook: outlook.stage,
+        "label",
+        lambda model: model.stages,
+        in_table=True,
+        metric="stage_info",
+        metric_label="stage",
+    ),
+    Field(
+        "condition_since",
+        "When it entered its condition.",
+        lambda outlook: outlook.condition_since,
+        "time",
+        in_table=True,
+    ),
+    Field(
+        "deviation",
+        "How far the readings are beyond their usual range, in healthy standard deviations.",
+        lambda outlook: outlook.deviation,
+        in_table=True,
+        metric="deviation",
+    ),
+    Field("reason", "What says so, in words.", lambda outlook: outlook.evidence, "reason", in_table=True),
+    Field("evidence", "The same as records.", lambda outlook: outlook.evidence, "evidence"),
+)
+"""They follow the forecast's fields, and are unknown if the model has no condition."""
 
 
 def _remaining(figure: str, statistic: str, kind_metric: str | None = None) -> Field[Forecast]:

@@ -33,20 +33,35 @@ class Forecast(NamedTuple):
 
 
 class _TargetCurves:
-    """One target's survival curves, as the blend of its forecasters."""
+    """One target's survival curves, as the blend of its forecasters.
 
-    def __init__(self, model: Model, forecasts: Forecasts, target: Target) -> None:
+    Given rising `times`, a curve has only those points, which is far cheaper.
+    """
+
+    def __init__(
+        self, model: Model, forecasts: Forecasts, target: Target, times: Sequence[float] = ()
+    ) -> None:
         self._ticks = table.make_grid(forecasts.end)
         self.grid = np.append(0.0, self._ticks + 1) if forecasts.between_readings else self._ticks
-        self._target = target
+        self._target, whole = target, not forecasts.between_readings
+        self._points = np.array([table.at(self.grid, time / forecasts.tick, whole) for time in times])
         self._methods = {name: method(model, forecasts, target) for name, method in METHODS.items()}
         self._tables: dict[Method, Floats] = {}
 
     def survival(self, outlook: Outlook, age_alone: bool = False) -> Floats:
         """(M, G) P(T > t)."""
+        survival = self._by_situation(outlook, age_alone)
+        if not age_alone and len(rows := np.flatnonzero(outlook.doubt > 0)):
+            trusting, doubt = survival[rows], outlook.doubt[rows, None]
+            mixed = trusting + doubt * (self._by_situation(outlook.take(rows), True) - trusting)
+            # Doubt widens a forecast, but never puts off its median or any earlier quantile.
+            survival[rows] = np.minimum(mixed, np.maximum(trusting, 0.5))
+        return survival
+
+    def _by_situation(self, outlook: Outlook, age_alone: bool) -> Floats:
         # Just after a renewal there is no reading to go by.
         situation = np.where((outlook.steps == 0) | age_alone, 2, outlook.partial)
-        survival = np.zeros((len(situation), len(self.grid)))
+        survival = np.zeros((len(situation), len(self._points) or len(self.grid)))
         for index, blend in enumerate((self._target.whole, self._target.partial, _AGE_ALONE)):
             rows = situation == index
             if rows.all():
@@ -64,7 +79,10 @@ class _TargetCurves:
         if method not in self._tables:
             survival = self._methods[method].table(self._ticks)
             certain = np.ones((len(survival), len(self.grid) - len(self._ticks)))
-            self._tables[method] = np.ascontiguousarray(np.hstack([certain, survival]))
+            survival = np.hstack([certain, survival])
+            if len(self._points):
+                survival = (survival[:, None, :] * self._points).sum(axis=2)
+            self._tables[method] = np.ascontiguousarray(survival)
         return self._tables[method]
 
 
@@ -159,6 +177,18 @@ class Forecaster:
                 zip(parts, _reconciled(curves[None], [curves[kind] for kind in parts]), strict=True)
             )
         return [curves[key] for key in keys]
+
+
+class HorizonRisks:
+    """The headline's risks within the model's two horizons, for every step of every machine."""
+
+    def __init__(self, model: Model, forecasts: Forecasts) -> None:
+        horizons = model.horizons.critical, model.horizons.warning
+        self._curves = _TargetCurves(model, forecasts, forecasts.headline, horizons)
+
+    def __call__(self, outlook: Outlook) -> Floats:
+        """(M, 2) within the warning and the critical horizon."""
+        return 1 - self._curves.survival(outlook)[:, ::-1]
 
 
 class ModeForecaster:

@@ -1,11 +1,13 @@
 """The one tracker, behind `predict`, `evaluate`, `serve` and the fitting of forecasters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from modewatch.models.chain import Chain
+from modewatch.models.condition.episodes import Episodes
+from modewatch.models.condition.evidence import COLUMNS
 from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.model_file import Model
 from modewatch.models.records import Flags, Floats, Ints
@@ -20,6 +22,7 @@ from modewatch.models.stages.outlook import Outlook
 from modewatch.models.stages.state import StateBlocks, States
 from modewatch.models.stages.steps import Stepper, Steps
 from modewatch.models.stages.surprise import SurpriseCounter
+from modewatch.models.tracking.conditions import ConditionStages, RowFlags
 
 _BATCH = 4096
 """Small enough that a batch's outlook stays in the processor's cache."""
@@ -37,6 +40,7 @@ class Tracked(NamedTuple):
     outlook: Outlook
     """A reading's row does not see a mark on the same event. It has no means unless they were asked for."""
     changes: list[Change]
+    episodes: list[Episodes]
 
 
 class Received(NamedTuple):
@@ -44,6 +48,7 @@ class Received(NamedTuple):
     settled: Ordered
     """What went through the stages for good."""
     changes: list[Change]
+    episodes: Episodes
 
 
 class Tracker:
@@ -76,15 +81,33 @@ class Tracker:
         self._changes = ChangeDetector(blocks, model.confirmation, self._emissions, names)
         self._surprise = SurpriseCounter(blocks, model.surprise)
         self._means = RunningMeans(blocks, signals)
+        self._condition = ConditionStages(blocks, model, model.health) if model.health else None
+
+    def start(self, machines: Sequence[str]) -> States:
+        """The states of machines that have sent nothing yet. One that training saw has its baseline."""
+        states = self.blocks.blank(len(machines))
+        if self._condition:
+            self._condition.assessor.residuals.recall(states.rows, machines)
+        return states
+
+    def open_episodes(self, states: States) -> Episodes:
+        """The starts of the episodes that have not ended."""
+        return Episodes.join([self._condition.episodes.still_open(states.rows)] if self._condition else [])
 
     def follow(
-        self, events: Events, columns: Ints | None = None, *, outlook: bool = False
+        self,
+        events: Events,
+        columns: Ints | None = None,
+        *,
+        machines: Sequence[str] | None = None,
+        outlook: bool = False,
     ) -> Iterator[tuple[Ints, Tracked]]:
         """Go through a sorted log in bounded memory, yielding each batch's rows and results.
 
         The outlook has a row for each reading. `columns` picks the model's columns from events with more.
+        `machines` gives the names that `events.machine` indexes.
         """
-        rows = self.blocks.blank(int(events.machine.max(initial=-1)) + 1).rows
+        rows = self.start(machines or [""] * (int(events.machine.max(initial=-1)) + 1)).rows
         for start in range(0, len(events.time), _BATCH):
             batch = events.take(slice(start, start + _BATCH))
             if columns is not None:
@@ -100,11 +123,13 @@ class Tracker:
         Whatever admission accepts gives the same results in any order and in any batches.
         """
         judged, settled = self.admission.admit(states, events, now)
-        changes = []
+        changes, episodes = [], []
         for start in range(0, len(settled.closes), _BATCH):
             batch = slice(start, start + _BATCH)
-            changes += self._advance(states.rows, settled.events.take(batch), settled.closes[batch]).changes
-        return Received(judged, settled, changes)
+            tracked = self._advance(states.rows, settled.events.take(batch), settled.closes[batch])
+            changes += tracked.changes
+            episodes += tracked.episodes
+        return Received(judged, settled, changes, Episodes.join(episodes))
 
     def outlook(self, states: States) -> Outlook:
         """These machines as they are now: with their held readings, and after any maintenance since."""
@@ -147,11 +172,17 @@ class Tracker:
         with_means: bool = False,
     ) -> Tracked:
         """Each stage in turn, over the whole batch."""
-        steps = self._stepper.advance(rows, events, each_reading=each_reading)
-        encoded = self._encoder.encode(steps.readings)
-        emissions = self._emissions.log_likelihoods(encoded)
-        born = self._born(steps)
+        steps = arrived = self._stepper.advance(rows, events, each_reading=each_reading)
+        born, count = self._born(steps), len(steps.time)
         new = steps.first & (steps.time - born <= _FIRST_STEPS * self.model.clock.step)
+        bounded, outside = steps.readings, np.zeros(count, np.bool_)
+        if self._condition:
+            checked = self._condition.checks.advance(rows, steps)
+            # A machine back from a long silence is met afresh.
+            steps = steps._replace(readings=checked.trusted, first=steps.first | checked.returns)
+            bounded, outside = checked.bounded, checked.outside
+        encoded = self._encoder.encode(bounded)
+        emissions = self._emissions.log_likelihoods(encoded)
         # Readings since a late mark have already told the mode filter what that maintenance did.
         belief, evidence = self._modes.advance(rows, steps, steps.marks & ~steps.late_marks, new, emissions)
         phase_belief = np.empty((len(belief), 0))
@@ -159,11 +190,13 @@ class Tracker:
             phase_belief, _ = self._phases.advance(rows, steps, steps.marks, new, emissions)
         closed = np.zeros(len(new), np.bool_) if closes is None else closes[steps.event]
         confirmed, changes = self._changes.advance(rows, steps, closed, belief, encoded)
-        jacobian, log_likelihood = self._encoder.log_jacobian(steps.readings), np.zeros(len(events.time))
+        jacobian, log_likelihood = self._encoder.log_jacobian(bounded), np.zeros(len(events.time))
         surprise, log_likelihood[steps.event] = self._surprise.advance(
-            rows, steps, encoded, evidence, jacobian
+            rows, steps, encoded, evidence, jacobian, outside
         )
-        means = self._means.advance(rows, steps, self._restarts(steps, new), belief, with_means)
+        restarts = self._restarts(steps, new)
+        means = self._means.advance(rows, steps, restarts, belief, with_means or bool(self._condition))
+        unknown, none = np.full(count, np.nan), np.full(count, -1)
         outlook = Outlook(
             time=steps.time,
             last_reading=steps.last_reading,
@@ -177,8 +210,19 @@ class Tracker:
             means=means.values,
             steps=means.steps,
             partial=means.partial,
+            resumed=unknown,
+            doubt=np.zeros(count),
+            condition=none,
+            stage=none,
+            condition_since=unknown,
+            deviation=unknown,
+            evidence=np.empty((count, 0, COLUMNS)),
         )
-        return Tracked(log_likelihood, steps.event, outlook, changes)
+        if not self._condition:
+            return Tracked(log_likelihood, steps.event, outlook, changes, [])
+        flags = RowFlags(new, restarts > 0, closed)
+        outlook, episodes = self._condition.advance(rows, arrived, checked, flags, outlook)
+        return Tracked(log_likelihood, steps.event, outlook, changes, [episodes])
 
     def _born(self, steps: Steps) -> Floats:
         if self.model.clock.origin is not None:

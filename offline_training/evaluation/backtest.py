@@ -10,7 +10,6 @@ from modewatch.models.errors import InputError
 from modewatch.models.forecast.laws import Forecasts, Target
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats, Ints
-from modewatch.models.schema.events import Events
 from modewatch.models.stages.outlook import Outlook
 from modewatch.models.tracking.forecaster import Forecaster
 from modewatch.models.tracking.tracker import Tracker
@@ -62,7 +61,7 @@ def evaluate(
     log, follow_up = admitted.log, follow_up_of(admitted.log, admitted.breaks)
     if forecasts:
         _require_events(model, admitted, follow_up, forecasts)
-    replay = _replay(model, log.events, horizons if forecasts else [], starts_new)
+    replay = _replay(model, log, horizons if forecasts else [], starts_new)
     if not len(replay.rows):
         raise InputError(
             "the log holds no readings. Give the log of readings, and maintenance with --events."
@@ -111,13 +110,13 @@ def _require_events(model: Model, admitted: AdmittedLog, follow_up: FollowUp, fo
     )
 
 
-def _replay(model: Model, events: Events, horizons: Sequence[float], starts_new: bool) -> TrackedLog:
-    tracker = Tracker(model, starts_new=starts_new)
+def _replay(model: Model, log: Log, horizons: Sequence[float], starts_new: bool) -> TrackedLog:
+    tracker, events = Tracker(model, starts_new=starts_new), log.events
     forecaster = Forecaster(model) if horizons else None
     random = np.random.default_rng(0)
     log_likelihood = 0.0
     rows, risks, sampled, outlooks = [], [], [], []
-    for batch, tracked in tracker.follow(events, outlook=True):
+    for batch, tracked in tracker.follow(events, machines=log.machines, outlook=True):
         outlook = tracked.outlook
         log_likelihood += float(tracked.log_likelihood.sum())
         rows.append(batch[tracked.read])

@@ -1,8 +1,10 @@
 """A model in words: what training read and ignored, what each mode looks like, and how it forecasts."""
 
+from modewatch.models.condition.health import Health
 from modewatch.models.forecast.laws import Forecasts
-from modewatch.models.model_file import Model
+from modewatch.models.model_file import NO_CONDITION, Model
 from modewatch.models.schema.durations import duration
+from modewatch.models.tracking.reasons import channel_names
 
 _FEW_EVENTS = 20
 
@@ -31,9 +33,32 @@ def describe_model(model: Model) -> str:
         lines.append(
             "The modes were still improving when fitting stopped. Train again --from this model to go on."
         )
+    lines += ["", *(_condition(model, model.health) if model.health else [NO_CONDITION])]
     if model.forecasts:
         lines += ["", *_forecasts(model, model.forecasts)]
     return "\n".join(lines)
+
+
+def _condition(model: Model, health: Health) -> list[str]:
+    names, expected = channel_names(model), health.expectations
+    lines = [
+        f"Condition, from: {', '.join(names[signal.channel] for signal in expected.signals) or 'codes'}."
+    ]
+    if model.loads:
+        lines.append(f"  Load, not health: {', '.join(model.loads)}. Change that with --load or --keep.")
+    for load, slopes in zip(expected.loads, expected.slopes, strict=False):
+        followers = (
+            names[signal.channel] for signal, slope in zip(expected.signals, slopes, strict=True) if slope
+        )
+        lines.append(f"  Judged against {names[load.channel]}: {', '.join(followers)}.")
+    if model.stages:
+        lines.append(f"  Stages of wear: {'; '.join(model.stages)}.")
+    elif model.kinds:
+        lines.append("  No stages of wear: the readings follow no one path before maintenance.")
+    if model.limits:
+        limits = (f"{limit.sensor} {limit.operator} {limit.value:.12g}" for limit in model.limits)
+        lines.append(f"  Critical at: {', '.join(limits)}.")
+    return lines
 
 
 def _forecasts(model: Model, forecasts: Forecasts) -> list[str]:

@@ -1,9 +1,10 @@
 """Changing what users may change in a model. None of it disturbs a running service's state."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pydantic import ValidationError
 
+from modewatch.models.condition.limits import with_limits
 from modewatch.models.errors import InputError
 from modewatch.models.model_file import Model, first_problem
 
@@ -15,8 +16,10 @@ def edited(
     severities: Mapping[str, str] | None = None,
     warning: float | None = None,
     critical: float | None = None,
+    limit: Sequence[str] = (),
 ) -> Model:
-    """A copy with new names, severities or horizons. A mode is given by its present name or its number."""
+    """A copy with new names, severities, horizons or limits. A mode is given by its name or its number."""
+    limits = with_limits(model.limits, [limit] if isinstance(limit, str) else limit, model.layout)
     modes = [dict(mode) for mode in model.modes]
     for field, changes in (("name", names), ("severity", severities)):
         for mode, value in (changes or {}).items():
@@ -24,6 +27,6 @@ def edited(
     horizons = {"warning": warning or model.horizons.warning, "critical": critical or model.horizons.critical}
     fields = {name: getattr(model, name) for name in Model.model_fields}
     try:
-        return Model.model_validate({**fields, "modes": modes, "horizons": horizons})
+        return Model.model_validate({**fields, "modes": modes, "horizons": horizons, "limits": limits})
     except ValidationError as error:
         raise InputError(f"the model was left as it was: {first_problem(error)}.") from error

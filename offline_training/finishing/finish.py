@@ -7,11 +7,19 @@ import numpy as np
 from modewatch.models.model_file import MAX_NAME_LENGTH, Mode, Model, Severity
 from modewatch.models.records import Floats
 from modewatch.models.summary import PassageCurve, Summary
+from modewatch.offline_training.condition.fitting import FittedHealth
 from modewatch.offline_training.finishing import profiles, retraining, urgency
 from modewatch.offline_training.forecasting.fitting import FittedForecasts
 from modewatch.offline_training.modes.selection import LearnedModes
 from modewatch.offline_training.preparation.preparing import TrainingData
 from modewatch.offline_training.sensors.naming import describe_modes
+
+
+def with_forecasts(model: Model, fitted: FittedForecasts | None, earlier: Model | None) -> Model:
+    if not fitted:
+        return model
+    horizons = earlier.horizons if earlier and earlier.forecasts else urgency.horizons(fitted.data)
+    return model.model_copy(update={"forecasts": fitted.forecasts, "horizons": horizons})
 
 
 def finish(
@@ -20,6 +28,7 @@ def finish(
     learned: LearnedModes,
     occupancy: Floats,
     fitted: FittedForecasts | None,
+    health: FittedHealth,
     *,
     earlier: Model | None,
     family: str,
@@ -32,11 +41,10 @@ def finish(
     if not model.clock.gaps_advance:
         notes.append("Machines resume after a gap as they were, so gaps count as time switched off.")
     if fitted:
-        horizons = earlier.horizons if earlier and earlier.forecasts else urgency.horizons(fitted.data)
-        model = model.model_copy(update={"forecasts": fitted.forecasts, "horizons": horizons})
-        severities = urgency.severities(fitted.data, horizons)
+        severities = urgency.severities(fitted.data, model.horizons, health.worn_shares)
         curves = profiles.passage_curves(model, fitted.data, fitted.examples)
         notes += fitted.notes
+    notes += health.notes
     inherited: list[Mode | None] = [None] * model.hmm.modes
     if earlier:
         model = model.model_copy(update={"confirmation": earlier.confirmation})
@@ -64,7 +72,7 @@ def finish(
         validation=fitted.validation if fitted else (),
     )
     modes = _name_modes(describe_modes(data.sensors, data.encoded, occupancy), severities, inherited)
-    return Model(**{**dict(model), "modes": modes, "summary": summary})
+    return Model(**{**dict(model), "modes": modes, "health": health.health, "summary": summary})
 
 
 def _name_modes(

@@ -1,19 +1,17 @@
 """What counts as urgent: the alerts' default horizons, and each mode's severity."""
 
-from typing import get_args
-
 import numpy as np
 
+from modewatch.models.condition.judging import DUE_RISK
 from modewatch.models.model_file import Horizons, Severity
-from modewatch.models.records import Flags, Ints
+from modewatch.models.records import Floats
 from modewatch.models.schema.durations import rounded
 from modewatch.offline_training.forecasting.data import ForecastData
 from modewatch.offline_training.forecasting.validation.scores import kaplan_meier
-from modewatch.offline_training.histories.passages import TargetSpec
 
 _WARNING_SHARE, _CRITICAL_SHARE = 0.15, 0.05
 """The default horizons, as shares of a typical life."""
-_EVENTS_TO_GRADE = 20
+_WORN_SHARE, _NEARLY_CERTAIN = 0.95, 0.75
 
 
 def horizons(data: ForecastData) -> Horizons:
@@ -24,26 +22,12 @@ def horizons(data: ForecastData) -> Horizons:
     return Horizons(warning=warning, critical=critical)
 
 
-def severities(data: ForecastData, horizons: Horizons) -> list[Severity]:
-    """Each mode's worst grade for the headline, or for any of its kinds that has events enough."""
-    grades = _grades(data, data.headline, horizons.warning)
-    every = data.log.bounds.occurrences(data.headline.ends).sum()
-    for target in data.log.plan.targets.values():
-        events = data.log.bounds.occurrences(target.ends).sum()
-        if set(target.ends) < set(data.headline.ends) and events >= _EVENTS_TO_GRADE:
-            # A rarer kind has longer lives, and a horizon in proportion.
-            grades = np.maximum(grades, _grades(data, target, horizons.warning * every / events))
-    return [get_args(Severity)[grade] for grade in grades]
-
-
-def _grades(data: ForecastData, target: TargetSpec, horizon: float) -> Ints:
-    """A mode is bad when it makes maintenance within the horizon likely, or far likelier than usual."""
-    passages = data.passages(data.log.sequences.row, target)
-
-    def risk(rows: Flags | slice) -> float:
-        return 1 - float(kaplan_meier(*passages.take(rows), np.array([horizon]))[0])
-
-    usual = max(risk(slice(None)), 1e-12)
-    warning, critical = min(max(0.3, 2 * usual), 4 * usual), min(max(0.75, 2 * usual), 15 * usual)
-    own = [risk(data.mode_sequences.modes == mode) for mode in range(data.model.hmm.modes)]
-    return np.digitize(own, [min(warning, 0.9), min(critical, 0.95)]) * (np.array(own) > 1.2 * usual)
+def severities(data: ForecastData, horizons: Horizons, worn_shares: Floats | None) -> list[Severity]:
+    """A mode is bad only when it is a state of wear, or makes maintenance more likely than not."""
+    passages, grades = data.passages(data.log.sequences.row, data.headline), list[Severity]()
+    for mode in range(data.model.hmm.modes):
+        own = passages.take(data.mode_sequences.modes == mode)
+        soon, very_soon = 1 - kaplan_meier(*own, np.array([horizons.warning, horizons.critical]))
+        worn = soon >= DUE_RISK if worn_shares is None else worn_shares[mode] >= _WORN_SHARE
+        grades.append("ok" if not worn else "critical" if very_soon >= _NEARLY_CERTAIN else "warning")
+    return grades

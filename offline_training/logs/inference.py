@@ -128,6 +128,8 @@ def _check_maintenance(layout: Layout, options: LogOptions, placement: Placement
         )
     if layout.kinds or options.interval or options.modes_only:
         return
+    if options.limit and not options.events:
+        return
     if options.events:
         raise InputError(
             "what --events names holds no maintenance. Give a file with a row for each event, "
@@ -141,5 +143,6 @@ def _check_maintenance(layout: Layout, options: LogOptions, placement: Placement
     raise InputError(
         f"the log has no maintenance to learn from: {found}. Choose one: --maintenance COL (a column "
         "that marks it), --events FILE (a separate log of it), --run-to-failure (each history ends in "
-        "a failure), --interval COL (each row is a finished interval) or --modes-only (no forecasts)."
+        "a failure), --interval COL (each row is a finished interval), --limit (a known bound on a sensor) "
+        "or --modes-only (modes and condition, but no forecasts)."
     )

@@ -24,6 +24,8 @@ class LogOptions:
     ignore: Sequence[str] = ()
     only: Sequence[str] = ()
     keep: Sequence[str] = ()
+    load: Sequence[str] = ()
+    limit: Sequence[str] = ()
     missing: Sequence[str] = ()
     decimal: str | None = None
     encoding: str | None = None
@@ -36,7 +38,7 @@ class LogOptions:
 
     def __post_init__(self) -> None:
         # One name is a sequence too, of letters, which is never what the caller means.
-        for name in ("machine", "time", "ignore", "only", "keep", "missing", "events"):
+        for name in ("machine", "time", "ignore", "only", "keep", "load", "limit", "missing", "events"):
             given = getattr(self, name)
             given = () if given is None else given
             object.__setattr__(self, name, tuple(given) if isinstance(given, list | tuple) else (given,))

@@ -9,6 +9,7 @@ from os import PathLike
 
 import numpy as np
 
+from modewatch.models.condition.limits import limited_sensor
 from modewatch.models.errors import InputError
 from modewatch.models.schema.layout import DEFAULT_KIND, FAILURE_KIND, Layout
 from modewatch.models.schema.marks import find_kind, mark_field
@@ -34,7 +35,8 @@ def read_training_log(sources: Sequence[Source], options: LogOptions) -> Log:
     blocks = _log_blocks(sources, layout, options.events)
     first = next(blocks)
     layout = with_defaults(layout, first, options)
-    only = [*options.only, *options.keep, options.interval or ""] if options.only else None
+    named = [*options.keep, *options.load, *map(limited_sensor, options.limit), options.interval or ""]
+    only = [*options.only, *named] if options.only else None
     with closing(Gathering(layout, only=only, ignore=options.ignore)) as gathering:
         placement = _gather(gathering, itertools.chain([first], blocks), options.events)
         notes: list[str] = []

@@ -15,7 +15,7 @@ from modewatch.models.files import replacing
 from modewatch.models.records import Floats
 from modewatch.models.schema.layout import Layout
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_FORMULA_START = r"^([\t\r]|\s*[=+@-])"
 
 
 class Labels(NamedTuple):
@@ -60,14 +60,17 @@ def to_frame(columns: Mapping[str, TableColumn], *, for_spreadsheets: bool = Fal
     series = {}
     for name, column in columns.items():
         if isinstance(column, Labels):
-            texts = [_inert(text) for text in column.texts] if for_spreadsheets else list(column.texts)
-            codes = np.where(column.codes >= 0, column.codes, len(texts)).astype(np.uint32)
-            cells = pl.Series([*texts, None], dtype=pl.String).gather(codes)
+            texts = pl.Series([*column.texts, None], dtype=pl.String)
+            codes = np.where(column.codes >= 0, column.codes, len(column.texts)).astype(np.uint32)
+            cells = (_inert(texts) if for_spreadsheets else texts).gather(codes)
         elif isinstance(column, Times):
             cells = _times(column)
+        elif column.dtype == object:
+            cells = pl.Series(column.tolist(), dtype=pl.String)
+            cells = _inert(cells) if for_spreadsheets else cells
         else:
             cells = pl.Series(column, nan_to_null=True)
-        series[_inert(name) if for_spreadsheets else name] = cells
+        series[_inert(pl.Series([name]))[0] if for_spreadsheets else name] = cells
     return pl.DataFrame(series)
 
 
@@ -80,7 +83,6 @@ def _times(column: Times) -> pl.Series:
     return cells.cast(pl.Int64) if whole else cells
 
 
-def _inert(text: str) -> str:
+def _inert(texts: pl.Series) -> pl.Series:
     """Lead with an apostrophe what a spreadsheet would run as a formula."""
-    runs = text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{text}" if runs else text
+    return texts.str.replace(_FORMULA_START, "'${1}")

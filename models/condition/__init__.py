@@ -1,0 +1,1 @@
+"""How a machine is: failed sensors, residuals, stages of wear, the condition and its evidence."""

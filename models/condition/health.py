@@ -1,0 +1,175 @@
+"""The condition's part of the model file."""
+
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from modewatch.models.chain import Chain
+from modewatch.models.hmm.model import Hmm
+from modewatch.models.records import Array, Record, require
+from modewatch.models.stages.means import Signal
+
+SPANS = (1, 4, 16, 64)
+"""In steps: a single residual, then its three exponential means."""
+OWN_SPAN = 2
+"""The mean by which a machine's own variance is measured, since machines differ in how they wander too."""
+NEVER = 1e15
+"""A number of steps that no run reaches."""
+
+
+class Limit(Record):
+    """A known bound, which is passed when `sensor operator value` holds."""
+
+    sensor: str
+    operator: Literal[">=", "<="]
+    value: float
+
+
+class Habits(Record):
+    """How each of the model's D sensors behaved while it worked."""
+
+    rest: Array
+    """(D,) the value at which it stays most often, such as the 0 of an idle machine."""
+    repeats: Array
+    """(2, D) it is stuck after more equal steps in a row than this: at rest, and at any other value."""
+    absences: Array
+    """(D,) it is silent after more steps than this without it."""
+    seen: Array
+    """(2, D) its lowest and highest reading."""
+    shares: Array
+    """(D,) how much of the evidence of wear it gives."""
+    longest_silence: PositiveFloat
+    """In steps. After a longer gap, nothing is known of a machine."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        shapes = {self.rest.shape, self.absences.shape, self.shares.shape}
+        require(len(shapes) == 1 == self.rest.ndim, "each sensor needs its habits")
+        require(self.repeats.shape == self.seen.shape == (2, *self.rest.shape), "a habit is misshapen")
+        return self
+
+
+class Expectations(Record):
+    """What a healthy machine of the fleet reads on S signals, in each of K modes and under L loads."""
+
+    signals: tuple[Signal, ...]
+    loads: tuple[Signal, ...] = ()
+    """What the signals depend on. One may be a signal too, which then depends only on the loads before it."""
+    centres: Array
+    """(K, S) at a load of 0."""
+    slopes: Array
+    """(L + 1, S) for each load, and a last row of zeros."""
+    usual_loads: Array
+    """(K, L + 1) what stands in for a missing load, in a reason's usual range."""
+    spreads: Array
+    """(K, S) around one machine's own baseline."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        signals, loads = len(self.signals), len(self.loads) + 1
+        require(self.centres.ndim == 2 and self.centres.shape[1] == signals, "a signal has no centre")
+        require(self.spreads.shape == self.centres.shape and (self.spreads > 0).all(), "a spread is wrong")
+        require(self.slopes.shape == (loads, signals), "one slope per load and signal is needed")
+        require(self.usual_loads.shape == (len(self.centres), loads), "each mode needs its usual loads")
+        return self
+
+
+class Baselines(Record):
+    """How machines differ when healthy: each has an offset and a variance of its own on each signal."""
+
+    between: Array
+    """(S,) the variance of the offsets over the fleet."""
+    noise: Array
+    """(S,) n times the variance of the mean of n steps."""
+    offsets: Array
+    """(2, S) the lowest and highest offset that a healthy machine can have."""
+    variances: Array
+    """(2, S) the same for the variance."""
+    patience: Array
+    """(S,) the number of steps that the fleet's variance, which is 1, counts for."""
+    typical: Array
+    """(S,) the typical machine's variance of the mean over `OWN_SPAN`. A machine's own is relative to it."""
+    steps: NonNegativeFloat
+    """How many steps a baseline is learned from."""
+    young: NonNegativeFloat
+    """It is learned only within this many steps of a life's start."""
+    known: dict[str, Array] = Field(default_factory=dict)
+    """(2, S) the offsets and variances of the machines that training saw, by name."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        pairs = (self.offsets, self.variances, *self.known.values())
+        require(
+            self.between.shape == self.noise.shape == self.patience.shape == self.typical.shape,
+            "a baseline is misshapen",
+        )
+        require(all(pair.shape == (2, *self.noise.shape) for pair in pairs), "a baseline is misshapen")
+        require(
+            all((part > 0).all() for part in (self.noise, self.variances, self.typical, self.patience)),
+            "variances must be positive",
+        )
+        return self
+
+
+class Ranges(Record):
+    """Where the residuals and their means lie. Limits are in spreads from the centre."""
+
+    centres: Array
+    """(SPANS, S) when healthy."""
+    spreads: Array
+    """(SPANS, S)."""
+    healthy: Array
+    """(2, S) the lower and upper limit for a healthy machine."""
+    worn: Array
+    """(2, SPANS, S) the same for a machine on any known path to maintenance."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(self.healthy.ndim == 2 == len(self.healthy), "each signal needs two limits")
+        shape = (len(SPANS), self.healthy.shape[1])
+        require(self.centres.shape == self.spreads.shape == shape, "a range is misshapen")
+        require(self.worn.shape == (2, *shape) and (self.spreads > 0).all(), "a range is misshapen")
+        return self
+
+
+class Wear(Record):
+    """A slow chain over some of the residuals, whose later states lead to maintenance."""
+
+    signals: tuple[NonNegativeInt, ...]
+    """The signals that its networks read."""
+    own_baseline: bool
+    """False when wear shows best against the fleet's level, whatever a machine's own."""
+    hmm: Hmm
+    chain: Chain
+    stages: tuple[str, ...]
+    """The names of the chain's last states. Those before them lie on no path."""
+    degrading: PositiveInt
+    """How many of the last are wear. In the others a machine still counts as healthy."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(self.hmm.levels == (0,) * len(self.signals), "the stages need one variable per signal")
+        require(self.chain.modes == tuple(range(self.hmm.modes)), "the chain needs one state per network")
+        require(
+            self.degrading <= len(self.stages) < self.hmm.modes, "some states must be healthy, and some not"
+        )
+        return self
+
+
+class Health(Record):
+    habits: Habits
+    expectations: Expectations
+    baselines: Baselines
+    ranges: Ranges
+    wear: Wear | None = None
+    lives: tuple[float, float] | None = None
+    """The usual range of the age at maintenance."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        count = len(self.expectations.signals)
+        require(self.baselines.noise.shape == (count,), "one baseline per signal is needed")
+        require(self.ranges.healthy.shape == (2, count), "one range per signal is needed")
+        require(not self.wear or np.less(self.wear.signals, count).all(), "a stage reads no signal")
+        return self

@@ -1,0 +1,250 @@
+"""From an assessment and a forecast to the condition. Each is harder to leave than to enter."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from modewatch.models.compiled import exact, inlined, lean
+from modewatch.models.condition import evidence
+from modewatch.models.condition.assessment import Assessment
+from modewatch.models.condition.evidence import COLUMNS, MOST_EVIDENCE, Witnesses, note
+from modewatch.models.condition.health import Health, Limit
+from modewatch.models.condition.residuals import USUAL
+from modewatch.models.condition.sensor_checks import FAR, PERSISTS, STUCK
+from modewatch.models.records import Floats, Ints
+from modewatch.models.stages.state import StateBlocks
+from modewatch.models.stages.steps import Steps
+
+CONDITIONS = ("healthy", "unknown", "degrading", "abnormal", "critical")
+"""From the least urgent to the most."""
+HEALTHY, UNKNOWN, DEGRADING, ABNORMAL, CRITICAL = range(len(CONDITIONS))
+DUE_RISK = 0.5
+"""Maintenance is due within a horizon once it is more likely than not. The alert rules use the same risk."""
+BACK_INSIDE = 0.75
+"""An excursion ends at this share of the way to its limit."""
+WORN = 0.6
+"""The probability of wear at which a machine is degrading."""
+_NOT_WORN, _NOT_DUE = 0.05, 0.1
+_STEPS_WITHIN_LIMIT = 5
+_CONDITION, _SINCE, _CLEARED, _WORN, _OFF_PATH, _DUE, _UNREAD = range(7)
+_TO_CLEAR, _LIMIT_CHANNEL, _LIMIT_VALUE, _BOUND, _SIDE, _LIMIT_SINCE = range(7, 13)
+"""Of the limit that was passed last. The first counts down its readings within the limit."""
+_SLOTS = 13
+
+
+class Moments(NamedTuple):
+    """What the other stages know of M rows."""
+
+    risks: Floats
+    """(M, 2) of maintenance within the warning and the critical horizon."""
+    ages: Floats
+
+
+class Judgement(NamedTuple):
+    condition: Ints
+    """Indexes `CONDITIONS`."""
+    stage: Ints
+    """-1 for none."""
+    since: Floats
+    cleared: Floats
+    """The time of the maintenance just before the open step, if there was any."""
+    evidence: Floats
+    """(M, MOST_EVIDENCE, COLUMNS)"""
+
+
+class _Judging(NamedTuple):
+    """The kernel's constants, and where its blocks start."""
+
+    witnesses: Witnesses
+    limit_channels: Ints
+    bounds: Floats
+    sides: Floats
+    """1 for an upper limit, and -1 for a lower."""
+    lives: Floats
+    first_worn: int
+    """The stages from this one on are wear."""
+    settled: int
+    opened: int
+    """The same slots, with the open step."""
+
+
+@inlined
+def _clear(slots: Floats, steps: Steps, row: int) -> None:
+    """Start a history, or go on after maintenance. A sensor that has failed stays so."""
+    time = np.nan
+    for kind in range(steps.last_maintenance.shape[1]):
+        if steps.marks[row] >> kind & 1:
+            time = np.fmax(time, steps.last_maintenance[row, kind])
+    if steps.first[row]:
+        slots[_CONDITION], slots[_UNREAD] = -1, 0
+    elif slots[_CONDITION] > UNKNOWN:
+        slots[_CONDITION], slots[_SINCE] = HEALTHY, np.fmax(time, slots[_SINCE])
+    slots[_CLEARED], slots[_WORN], slots[_OFF_PATH], slots[_DUE], slots[_TO_CLEAR] = time, 0, 0, 0, 0
+
+
+@inlined
+def _watch_limits(plan: _Judging, slots: Floats, readings: Floats, time: float) -> None:
+    passed = slots[_TO_CLEAR] > 0
+    if passed and not np.isnan(readings[int(slots[_LIMIT_CHANNEL])]):
+        slots[_TO_CLEAR] -= 1
+    for limit in range(len(plan.bounds)):
+        channel = plan.limit_channels[limit]
+        if (readings[channel] - plan.bounds[limit]) * plan.sides[limit] >= 0:
+            if not (passed and slots[_LIMIT_CHANNEL] == channel):
+                slots[_LIMIT_SINCE] = time
+            slots[_TO_CLEAR], slots[_LIMIT_CHANNEL] = _STEPS_WITHIN_LIMIT, channel
+            slots[_LIMIT_VALUE], slots[_BOUND] = readings[channel], plan.bounds[limit]
+            slots[_SIDE] = plan.sides[limit]
+            break
+
+
+@inlined
+def _largest(values: Floats) -> float:
+    largest = 0.0
+    for value in values:
+        largest = max(largest, value)
+    return largest
+
+
+@lean
+def _decide(plan: _Judging, slots: Floats, assessment: Assessment, risk: float, row: int) -> int:
+    failed, far, worn = False, False, 0.0
+    for sensor in range(len(plan.witnesses.signals)):
+        fault = assessment.checked.faults[row, sensor]
+        failed |= fault >= STUCK
+        far |= fault == FAR and plan.witnesses.signals[sensor] < 0
+    for probability in assessment.stage_belief[row, plan.first_worn :]:
+        worn += probability
+    excursion = _largest(assessment.excursions.past_healthy[row])
+    # What a failed sensor no longer shows has not gone away.
+    if worn >= WORN or (worn < _NOT_WORN and excursion < 1 and not failed):
+        slots[_WORN] = worn >= WORN
+    if risk >= DUE_RISK or (risk < _NOT_DUE and not failed):
+        slots[_DUE] = risk >= DUE_RISK
+    if slots[_WORN]:
+        excursion = _largest(assessment.excursions.past_worn[row])
+    slots[_OFF_PATH] = excursion > (BACK_INSIDE if slots[_OFF_PATH] and not slots[_WORN] else 1)
+    if slots[_DUE] or slots[_TO_CLEAR] > 0:
+        return CRITICAL
+    if slots[_OFF_PATH] or far:
+        return ABNORMAL
+    return DEGRADING if slots[_WORN] else UNKNOWN if failed or slots[_UNREAD] > 0 else HEALTHY
+
+
+@inlined
+def _stage(plan: _Judging, belief: Floats, worn: bool) -> int:
+    """The most probable of the stages that agree with the condition, or -1."""
+    best, total = -1, 0.0
+    for stage in range(len(belief)):
+        total += belief[stage]
+        if (stage >= plan.first_worn) == worn and (best < 0 or belief[stage] > belief[best]):
+            best = stage
+    return best if worn or total >= 0.5 else -1
+
+
+@inlined
+def _next_signal(
+    sensors: Ints, assessment: Assessment, past: Floats, row: int, ranked_below: float
+) -> tuple[int, float]:
+    """The signal that says most among those ranked below the last, and its rank. Excursions come first."""
+    best, best_rank = -1, 0.0
+    for signal in range(past.shape[1]):
+        rank = assessment.excursions.distances[row, signal] * (1e3 if past[row, signal] > BACK_INSIDE else 1)
+        # A sensor that is far outside training is the cause, and those that are judged against it the effect.
+        rank *= 1e6 if assessment.checked.faults[row, sensors[signal]] == FAR else 1
+        if best_rank < rank < ranked_below:
+            best, best_rank = signal, rank
+    return best, best_rank
+
+
+@lean
+def _explain(
+    plan: _Judging, slots: Floats, assessment: Assessment, moments: Moments, row: int, rows: Floats
+) -> None:
+    checked, residuals, excursions = assessment.checked, assessment.residuals, assessment.excursions
+    if slots[_TO_CLEAR] > 0:
+        finding = evidence.AT_UPPER_LIMIT if slots[_SIDE] > 0 else evidence.AT_LOWER_LIMIT
+        low, high = (np.nan, slots[_BOUND]) if slots[_SIDE] > 0 else (slots[_BOUND], np.nan)
+        note(rows, finding, int(slots[_LIMIT_CHANNEL]), slots[_LIMIT_VALUE], low, high, slots[_LIMIT_SINCE])
+    due = slots[_DUE] or moments.risks[row, 0] >= DUE_RISK
+    wanted = due or slots[_WORN] or slots[_OFF_PATH]
+    past = excursions.past_worn if slots[_WORN] else excursions.past_healthy
+    signal, rank = _next_signal(plan.witnesses.sensors, assessment, past, row, np.inf)
+    shows = signal >= 0 and excursions.distances[row, signal] > USUAL
+    by_age = due and not shows and not np.isnan(moments.ages[row])
+    if by_age:
+        note(rows, evidence.AGE, -1, moments.ages[row], plan.lives[0], plan.lives[1], np.nan)
+    elif wanted and signal >= 0:
+        evidence.note_signal(rows, plan.witnesses, checked, residuals, row, signal)
+    evidence.note_faults(rows, plan.witnesses, checked, row)
+    if slots[_UNREAD] > 0:
+        note(rows, evidence.LONG_SILENCE, -1, np.nan, np.nan, np.nan, checked.resumed[row])
+    for _ in range(MOST_EVIDENCE - 1 if wanted and shows else 0):
+        signal, rank = _next_signal(plan.witnesses.sensors, assessment, past, row, rank)
+        if signal >= 0 and excursions.distances[row, signal] > 1.5 * USUAL:
+            evidence.note_signal(rows, plan.witnesses, checked, residuals, row, signal)
+    if np.isnan(rows[0, evidence.FINDING]):
+        note(rows, evidence.AGE, -1, moments.ages[row], plan.lives[0], plan.lives[1], np.nan)
+
+
+@exact
+def _judge(
+    plan: _Judging, states: Floats, steps: Steps, assessment: Assessment, moments: Moments, out: Judgement
+) -> None:
+    for row in range(len(steps.time)):
+        state = states[steps.machine[row]]
+        settled, slots = state[plan.settled : plan.opened], state[plan.opened : plan.opened + _SLOTS]
+        if steps.elapsed[row]:
+            for slot in range(_SLOTS):
+                settled[slot] = slots[slot]
+            settled[_CLEARED], settled[_UNREAD] = np.nan, max(settled[_UNREAD] - 1, 0)
+            if steps.first[row] or steps.marks[row]:
+                _clear(settled, steps, row)
+            if assessment.checked.returns[row]:
+                settled[_WORN], settled[_OFF_PATH], settled[_DUE], settled[_UNREAD] = 0, 0, 0, PERSISTS
+        for slot in range(_SLOTS):
+            slots[slot] = settled[slot]
+        if assessment.checked.read[row]:
+            _watch_limits(plan, slots, steps.readings[row], steps.last_reading[row])
+            condition = _decide(plan, slots, assessment, moments.risks[row, 1], row)
+            if condition != slots[_CONDITION]:
+                slots[_CONDITION], slots[_SINCE] = condition, steps.last_reading[row]
+        condition = int(slots[_CONDITION])
+        out.condition[row], out.since[row], out.cleared[row] = condition, slots[_SINCE], slots[_CLEARED]
+        if assessment.checked.read[row] and not slots[_OFF_PATH]:
+            out.stage[row] = _stage(plan, assessment.stage_belief[row], slots[_WORN] > 0)
+        if condition > HEALTHY or moments.risks[row, 0] >= DUE_RISK:
+            _explain(plan, slots, assessment, moments, row, out.evidence[row])
+
+
+class Judge:
+    def __init__(
+        self,
+        blocks: StateBlocks,
+        witnesses: Witnesses,
+        limits: Sequence[Limit],
+        columns: Sequence[str],
+        health: Health,
+    ) -> None:
+        self._plan = _Judging(
+            witnesses,
+            np.array([columns.index(limit.sensor) for limit in limits], np.int64),
+            np.array([limit.value for limit in limits], np.float64),
+            np.array([1 if limit.operator == ">=" else -1 for limit in limits], np.float64),
+            np.array(health.lives or (np.nan, np.nan)),
+            len(health.wear.stages) - health.wear.degrading if health.wear else 0,
+            **blocks.declare("condition", settled=_SLOTS, opened=_SLOTS),
+        )
+
+    def advance(self, states: Floats, steps: Steps, assessment: Assessment, moments: Moments) -> Judgement:
+        rows = len(steps.time)
+        out = Judgement(
+            np.empty(rows, np.int64),
+            np.full(rows, -1),
+            np.empty(rows),
+            np.empty(rows),
+            np.full((rows, MOST_EVIDENCE, COLUMNS), np.nan),
+        )
+        _judge(self._plan, states, steps, assessment, moments, out)
+        return out

@@ -1,0 +1,70 @@
+"""The tracker's stages that give the condition, in the order in which they run."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from modewatch.models.condition.assessment import Assessor
+from modewatch.models.condition.episodes import EpisodeFinder, Episodes
+from modewatch.models.condition.health import Health
+from modewatch.models.condition.judging import Judge, Moments
+from modewatch.models.condition.sensor_checks import Checked, SensorChecks
+from modewatch.models.model_file import Model
+from modewatch.models.records import Flags, Floats
+from modewatch.models.stages.outlook import Outlook
+from modewatch.models.stages.state import StateBlocks
+from modewatch.models.stages.steps import Steps
+from modewatch.models.tracking.forecaster import HorizonRisks
+
+
+class RowFlags(NamedTuple):
+    """What the tracker knows of each row of some steps."""
+
+    new: Flags
+    """The row starts the history of a new machine."""
+    renewed: Flags
+    """It starts a life."""
+    closes: Flags
+    """It is the last of a settled step."""
+
+
+class ConditionStages:
+    def __init__(self, blocks: StateBlocks, model: Model, health: Health) -> None:
+        self._model, columns = model, model.layout.columns
+        texts = list(map(model.reads_text, model.sensors))
+        self.checks = SensorChecks(blocks, health.habits, model.sensors, texts)
+        self.assessor = Assessor(blocks, health, model.sensors, model.clock.gaps_advance)
+        names = [column.name for column in columns]
+        self._judge = Judge(blocks, self.assessor.witnesses, model.limits, names, health)
+        self.episodes = EpisodeFinder(blocks)
+        self._risks = HorizonRisks(model, model.forecasts) if model.forecasts else None
+
+    def advance(
+        self, states: Floats, steps: Steps, checked: Checked, flags: RowFlags, outlook: Outlook
+    ) -> tuple[Outlook, Episodes]:
+        """The outlook with its condition. `steps` holds the readings as they came."""
+        model = self._model
+        assessment = self.assessor.advance(
+            states,
+            steps._replace(readings=checked.trusted, first=steps.first | checked.returns),
+            checked,
+            outlook.mode,
+            ages=outlook.steps,
+            new=flags.new,
+            replaced=flags.renewed & model.layout.run_to_failure,
+        )
+        # Where a machine counts its own time, its age is known after any silence.
+        resumed = checked.resumed if model.clock.origin is None else outlook.resumed
+        outlook = outlook._replace(resumed=resumed, doubt=assessment.excursions.doubt)
+        risks, ages = np.zeros((len(steps.time), 2)), np.full(len(steps.time), np.nan)
+        if self._risks and model.forecasts:
+            risks, ages = self._risks(outlook), outlook.age(model.forecasts.headline.age.clock)
+        judgement = self._judge.advance(states, steps, assessment, Moments(risks, ages))
+        outlook = outlook._replace(
+            condition=judgement.condition,
+            stage=judgement.stage,
+            condition_since=judgement.since,
+            deviation=assessment.excursions.deviation,
+            evidence=judgement.evidence,
+        )
+        return outlook, self.episodes.advance(states, steps, flags.closes, judgement)
