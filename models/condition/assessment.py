@@ -85,6 +85,8 @@ class Assessor:
                 Emissions(wear.hmm),
             )
         channels, watched = [sensor.channel for sensor in sensors], [signal.channel for signal in signals]
+        loads, slopes = health.expectations.loads, health.expectations.slopes
+        first_loads = [loads[int((own != 0).argmax())] if own.any() else None for own in slopes[:-1].T]
         self.witnesses = Witnesses(
             np.array(channels, np.int64),
             health.habits.seen,
@@ -92,6 +94,7 @@ class Assessor:
             np.array(
                 [watched.index(channel) if channel in watched else -1 for channel in channels], np.int64
             ),
+            np.array([channels.index(load.channel) if load else -1 for load in first_loads], np.int64),
             np.array([signal.compression or 0.0 for signal in signals]),
             ranges.centres,
             ranges.spreads,

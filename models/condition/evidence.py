@@ -7,7 +7,7 @@ import numpy as np
 from modewatch.models.compiled import inlined
 from modewatch.models.condition.health import SPANS
 from modewatch.models.condition.residuals import USUAL, Residuals
-from modewatch.models.condition.sensor_checks import FAR, SILENT, STUCK, Checked
+from modewatch.models.condition.sensor_checks import FAR, SILENT, STUCK, WORKING, Checked
 from modewatch.models.records import Floats, Ints
 
 MOST_EVIDENCE = 3
@@ -26,6 +26,7 @@ FINDINGS = (
     "at_lower_limit",
     "age",
     "long_silence",
+    "load",
 )
 (
     READS_HIGH,
@@ -39,6 +40,7 @@ FINDINGS = (
     AT_LOWER_LIMIT,
     AGE,
     LONG_SILENCE,
+    UNDER_LOAD,
 ) = range(len(FINDINGS))
 _ROWS = len(SPANS)
 
@@ -54,6 +56,8 @@ class Witnesses(NamedTuple):
     """(S,) each signal's sensor."""
     signals: Ints
     """(D,) each sensor's signal, or -1 for a load or a text."""
+    loads: Ints
+    """(S,) the sensor that each is judged against above all, or -1."""
     compressions: Floats
     """(S,) 0 for none."""
     centres: Floats
@@ -107,6 +111,16 @@ def note_signal(
     if witnesses.seen[0, sensor] >= 0:
         low = max(low, 0.0)
     note(rows, finding, witnesses.channels[sensor], value, low, high, residuals.since[row, signal])
+
+
+@inlined
+def note_load(rows: Floats, witnesses: Witnesses, checked: Checked, row: int, signal: int) -> None:
+    """Two sensors that have stopped agreeing do not show which of them is off, so both are named."""
+    sensor = witnesses.loads[signal]
+    if sensor >= 0 and checked.faults[row, sensor] == WORKING:
+        note(
+            rows, UNDER_LOAD, witnesses.channels[sensor], checked.latest[row, sensor], np.nan, np.nan, np.nan
+        )
 
 
 @inlined

@@ -76,38 +76,48 @@ class Expectations(Record):
 
 
 class Baselines(Record):
-    """How machines differ when healthy: each has an offset and a variance of its own on each signal."""
+    """How machines differ when healthy. Each has its own offset and variance in each of C cells."""
 
+    cells: tuple[tuple[NonNegativeInt, ...], ...]
+    """(K, S) a signal has one cell if a machine that reads high in one mode does so in all."""
     between: Array
-    """(S,) the variance of the offsets over the fleet."""
+    """(C,) the variance of the offsets over the fleet."""
     noise: Array
-    """(S,) n times the variance of the mean of n steps."""
+    """(C,) n times the variance of the mean of n steps."""
     offsets: Array
-    """(2, S) the lowest and highest offset that a healthy machine can have."""
+    """(2, C) the lowest and highest offset that a healthy machine can have."""
     variances: Array
-    """(2, S) the same for the variance."""
+    """(2, C) the same for the variance."""
     patience: Array
-    """(S,) the number of steps that the fleet's variance, which is 1, counts for."""
+    """(C,) the number of steps that the fleet's variance, which is 1, counts for."""
     typical: Array
-    """(S,) the typical machine's variance of the mean over `OWN_SPAN`. A machine's own is relative to it."""
+    """(C,) the typical machine's variance of the mean over `OWN_SPAN`. A machine's own is relative to it."""
     steps: NonNegativeFloat
     """How many steps a baseline is learned from."""
     young: NonNegativeFloat
     """It is learned only within this many steps of a life's start."""
     known: dict[str, Array] = Field(default_factory=dict)
-    """(2, S) the offsets and variances of the machines that training saw, by name."""
+    """(C, 3) for each machine that training saw, by name: how many steps it had, its offset and variance."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        pairs = (self.offsets, self.variances, *self.known.values())
+        cells = self.noise.shape
         require(
-            self.between.shape == self.noise.shape == self.patience.shape == self.typical.shape,
+            self.between.shape == self.patience.shape == self.typical.shape == cells,
             "a baseline is misshapen",
         )
-        require(all(pair.shape == (2, *self.noise.shape) for pair in pairs), "a baseline is misshapen")
+        require(self.offsets.shape == self.variances.shape == (2, *cells), "a baseline is misshapen")
+        require(all(own.shape == (*cells, 3) for own in self.known.values()), "a baseline is misshapen")
+        positive = (
+            self.noise,
+            self.variances,
+            self.typical,
+            self.patience,
+            *(own[:, 2] for own in self.known.values()),
+        )
         require(
-            all((part > 0).all() for part in (self.noise, self.variances, self.typical, self.patience)),
-            "variances must be positive",
+            all((part > 0).all() for part in positive) and (self.between >= 0).all(),
+            "a variance is not positive",
         )
         return self
 
@@ -169,7 +179,9 @@ class Health(Record):
     @model_validator(mode="after")
     def _check(self) -> Self:
         count = len(self.expectations.signals)
-        require(self.baselines.noise.shape == (count,), "one baseline per signal is needed")
+        cells = np.array(self.baselines.cells)
+        require(cells.shape == self.expectations.centres.shape, "each mode and signal needs a baseline")
+        require((cells < len(self.baselines.noise)).all(), "a baseline is missing")
         require(self.ranges.healthy.shape == (2, count), "one range per signal is needed")
         require(not self.wear or np.less(self.wear.signals, count).all(), "a stage reads no signal")
         return self

@@ -26,6 +26,7 @@ BACK_INSIDE = 0.75
 WORN = 0.6
 """The probability of wear at which a machine is degrading."""
 _NOT_WORN, _NOT_DUE = 0.05, 0.1
+_WORTH_NAMING = 1.5 * USUAL
 _STEPS_WITHIN_LIMIT = 5
 _CONDITION, _SINCE, _CLEARED, _WORN, _OFF_PATH, _DUE, _UNREAD = range(7)
 _TO_CLEAR, _LIMIT_CHANNEL, _LIMIT_VALUE, _BOUND, _SIDE, _LIMIT_SINCE = range(7, 13)
@@ -158,6 +159,13 @@ def _next_signal(
     return best, best_rank
 
 
+@inlined
+def _also_shows(witnesses: Witnesses, assessment: Assessment, row: int, signal: int) -> bool:
+    """Whether the sensor that this signal is judged against is out of its own range."""
+    load = witnesses.signals[witnesses.loads[signal]] if witnesses.loads[signal] >= 0 else -1
+    return bool(load >= 0 and assessment.excursions.distances[row, load] > _WORTH_NAMING)
+
+
 @lean
 def _explain(
     plan: _Judging, slots: Floats, assessment: Assessment, moments: Moments, row: int, rows: Floats
@@ -180,9 +188,11 @@ def _explain(
     evidence.note_faults(rows, plan.witnesses, checked, row)
     if slots[_UNREAD] > 0:
         note(rows, evidence.LONG_SILENCE, -1, np.nan, np.nan, np.nan, checked.resumed[row])
+    if wanted and shows and not slots[_WORN] and not _also_shows(plan.witnesses, assessment, row, signal):
+        evidence.note_load(rows, plan.witnesses, checked, row, signal)
     for _ in range(MOST_EVIDENCE - 1 if wanted and shows else 0):
         signal, rank = _next_signal(plan.witnesses.sensors, assessment, past, row, rank)
-        if signal >= 0 and excursions.distances[row, signal] > 1.5 * USUAL:
+        if signal >= 0 and excursions.distances[row, signal] > _WORTH_NAMING:
             evidence.note_signal(rows, plan.witnesses, checked, residuals, row, signal)
     if np.isnan(rows[0, evidence.FINDING]):
         note(rows, evidence.AGE, -1, moments.ages[row], plan.lives[0], plan.lives[1], np.nan)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modewatch.models.compiled import exact, inlined
+from modewatch.models.compiled import inlined, lean
+from modewatch.models.condition.baselines import COUNT, NUMBERS, OFFSET, VARIANCE, Priors, learn, own_spread
 from modewatch.models.condition.health import OWN_SPAN, SPANS, Baselines, Expectations, Ranges
 from modewatch.models.condition.sensor_checks import PERSISTS
 from modewatch.models.records import Flags, Floats, Ints
@@ -20,7 +21,7 @@ _WILD = 4.0
 _LEASH = 3.5
 """A mean stays within this many spreads of the next shorter, so it follows a large change at once."""
 _LARGEST = 1e12
-_COUNT, _OFFSET, _VARIANCE, _WILD_RUN, _SINCE, _MEANS = range(6)
+_WILD_RUN, _SINCE, _MEANS = range(3)
 _ROWS = len(SPANS)
 _SLOTS = _MEANS + _ROWS - 1
 _RATES = tuple(2 / (span + 1) for span in SPANS)
@@ -50,37 +51,18 @@ class _Following(NamedTuple):
     slopes: Floats
     usual_loads: Floats
     spreads: Floats
-    between: Floats
-    noise: Floats
-    offsets: Floats
-    variances: Floats
-    doubts: Floats
-    """How much larger a machine's variance may turn out than is known so far, as a logarithm."""
-    patience: Floats
-    typical: Floats
-    learning_steps: float
+    cells: Ints
+    priors: Priors
     healthy_centres: Floats
     healthy_spreads: Floats
     healthy_limits: Floats
     settled: int
     """Each signal's slots, before the open step."""
     opened: int
-    """The open step's residuals against the fleet, its time, and 1 if the baseline learns from it."""
-
-
-@inlined
-def _uncertainty(plan: _Following, signal: int, slots: Floats) -> float:
-    """The variance of the offset, given the steps that it was learned from."""
-    between, noise = plan.between[signal], plan.noise[signal]
-    return float(between * noise / (noise + slots[_COUNT] * between))
-
-
-@inlined
-def _spread(plan: _Following, signal: int, slots: Floats) -> float:
-    """Of a healthy reading around the offset. It is wider while the baseline is still uncertain."""
-    unlearned = plan.patience[signal] / (plan.patience[signal] + slots[_COUNT])
-    variance = slots[_VARIANCE] * (1 + unlearned**2 * plan.doubts[signal])
-    return float(np.sqrt(variance + _uncertainty(plan, signal, slots)))
+    """The open step's residuals against the fleet."""
+    step: int
+    """Its time, its mode, and 1 if the baselines learn from it."""
+    baselines: int
 
 
 @inlined
@@ -112,43 +94,51 @@ def _average(plan: _Following, signal: int, slots: Floats, residual: float, time
 
 
 @inlined
-def _learn(plan: _Following, signal: int, slots: Floats, residual: float, spread: float) -> None:
-    """A Kalman update of the offset, and a running mean for the variance."""
-    uncertainty, variance = _uncertainty(plan, signal, slots), slots[_VARIANCE]
-    offset = slots[_OFFSET] + residual * spread * uncertainty / (uncertainty + plan.noise[signal])
-    slots[_COUNT] += 1
-    square = slots[_MEANS + OWN_SPAN - 1] ** 2 * variance / plan.typical[signal]
-    variance += (square - variance) / (slots[_COUNT] + plan.patience[signal])
-    slots[_OFFSET] = min(max(offset, plan.offsets[0, signal]), plan.offsets[1, signal])
-    slots[_VARIANCE] = min(max(variance, plan.variances[0, signal]), plan.variances[1, signal])
+def _own(plan: _Following, state: Floats, cell: int) -> Floats:
+    return state[plan.baselines + cell * NUMBERS : plan.baselines + (cell + 1) * NUMBERS]
 
 
 @inlined
-def _settle(plan: _Following, signal: int, slots: Floats, of_fleet: float, time: float, young: bool) -> None:
-    spread = _spread(plan, signal, slots)
-    counted = _average(plan, signal, slots, (of_fleet - slots[_OFFSET]) / spread, time)
-    if young and slots[_COUNT] < plan.learning_steps:
-        distance = _distance(plan, signal, slots, 1)
-        if plan.healthy_limits[0, signal] < distance < plan.healthy_limits[1, signal]:
-            _learn(plan, signal, slots, counted, spread)
-
-
-@inlined
-def _open(plan: _Following, state: Floats, count: int, clears: bool, replaced: bool) -> None:
-    time, young = state[plan.opened + count], state[plan.opened + count + 1] > 0
+def _settle(plan: _Following, state: Floats, count: int) -> None:
+    """Let the open step count for good."""
     for signal in range(count):
+        if np.isnan(state[plan.opened + signal]):
+            continue
         slots = state[plan.settled + signal * _SLOTS : plan.settled + (signal + 1) * _SLOTS]
-        if not np.isnan(state[plan.opened + signal]):
-            _settle(plan, signal, slots, state[plan.opened + signal], time, young)
-        if replaced or np.isnan(slots[_COUNT]):
-            slots[_COUNT], slots[_OFFSET], slots[_VARIANCE] = 0.0, 0.0, 1.0
-        if clears:
-            slots[_WILD_RUN], slots[_SINCE] = 0.0, np.nan
-            for span in range(1, _ROWS):
-                slots[_MEANS + span - 1] = 0.0
+        cell = plan.cells[int(state[plan.step + 1]), signal]
+        own = _own(plan, state, cell)
+        spread = own_spread(plan.priors, cell, own)
+        counted = _average(
+            plan, signal, slots, (state[plan.opened + signal] - own[OFFSET]) / spread, state[plan.step]
+        )
+        if state[plan.step + 2] and own[COUNT] < plan.priors.steps:
+            distance = _distance(plan, signal, slots, 1)
+            if plan.healthy_limits[0, signal] < distance < plan.healthy_limits[1, signal]:
+                learn(plan.priors, cell, own, counted * spread, slots[_MEANS + OWN_SPAN - 1])
 
 
-@exact
+@inlined
+def _clear(plan: _Following, state: Floats, count: int, replaced: bool) -> None:
+    for slot in range(count * _SLOTS):
+        state[plan.settled + slot] = np.nan if slot % _SLOTS == _SINCE else 0.0
+    for cell in range(len(plan.priors.noise)):
+        own = _own(plan, state, cell)
+        if replaced or np.isnan(own[COUNT]):
+            own[COUNT], own[OFFSET], own[VARIANCE] = 0.0, 0.0, 1.0
+
+
+@inlined
+def _expected(plan: _Following, mode: int, signal: int, loads: Floats) -> tuple[float, bool]:
+    """The fleet's healthy reading, and whether every load that it depends on was read."""
+    expected, known = plan.centres[mode, signal], True
+    for load in range(len(loads)):
+        missing = np.isnan(loads[load])
+        expected += plan.slopes[load, signal] * (plan.usual_loads[mode, load] if missing else loads[load])
+        known &= not (missing and plan.slopes[load, signal] != 0)
+    return expected, known
+
+
+@lean
 def _follow(
     plan: _Following,
     states: Floats,
@@ -158,39 +148,34 @@ def _follow(
     loads: Floats,
     young: Flags,
     replaced: Flags,
+    slots: Floats,
     out: Residuals,
 ) -> None:
-    count, slots = values.shape[1], np.empty(_SLOTS)
+    count = values.shape[1]
     for row in range(len(values)):
-        state, mode = states[steps.machine[row]], modes[row]
+        state, mode, time = states[steps.machine[row]], modes[row], steps.last_reading[row]
         if steps.elapsed[row]:
-            _open(plan, state, count, steps.first[row] or steps.marks[row] != 0, replaced[row])
-        state[plan.opened + count], state[plan.opened + count + 1] = steps.last_reading[row], young[row]
+            _settle(plan, state, count)
+            if steps.first[row] or steps.marks[row]:
+                _clear(plan, state, count, replaced[row])
+        state[plan.step], state[plan.step + 1], state[plan.step + 2] = time, mode, young[row]
         for signal in range(count):
-            expected, fleet_spread = plan.centres[mode, signal], plan.spreads[mode, signal]
-            value = values[row, signal]
-            for load in range(loads.shape[1]):
-                if not np.isnan(loads[row, load]):
-                    expected += plan.slopes[load, signal] * loads[row, load]
-                elif plan.slopes[load, signal]:
-                    expected, value = (
-                        expected + plan.slopes[load, signal] * plan.usual_loads[mode, load],
-                        np.nan,
-                    )
+            cell, fleet_spread = plan.cells[mode, signal], plan.spreads[mode, signal]
+            own = _own(plan, state, cell)
+            spread = own_spread(plan.priors, cell, own)
+            expected, known = _expected(plan, mode, signal, loads[row])
             for slot in range(_SLOTS):
                 slots[slot] = state[plan.settled + signal * _SLOTS + slot]
-            of_fleet, residual = (value - expected) / fleet_spread, np.nan
-            spread = _spread(plan, signal, slots)
-            if not np.isnan(of_fleet):
-                of_fleet = min(max(of_fleet, -_LARGEST), _LARGEST)
-                residual = (of_fleet - slots[_OFFSET]) / spread
-                _average(plan, signal, slots, residual, steps.last_reading[row])
+            of_fleet = np.nan
+            if known and not np.isnan(values[row, signal]):
+                of_fleet = min(max((values[row, signal] - expected) / fleet_spread, -_LARGEST), _LARGEST)
+                _average(plan, signal, slots, (of_fleet - own[OFFSET]) / spread, time)
             state[plan.opened + signal] = of_fleet
-            out.of_fleet[row, signal], out.means[row, 0, signal] = of_fleet, residual
-            out.of_machine[row, signal] = of_fleet - slots[_OFFSET]
+            out.of_fleet[row, signal], out.of_machine[row, signal] = of_fleet, of_fleet - own[OFFSET]
+            out.means[row, 0, signal] = (of_fleet - own[OFFSET]) / spread
             for span in range(1, _ROWS):
                 out.means[row, span, signal] = slots[_MEANS + span - 1]
-            out.expected[row, signal] = expected + fleet_spread * slots[_OFFSET]
+            out.expected[row, signal] = expected + fleet_spread * own[OFFSET]
             out.unit[row, signal], out.since[row, signal] = fleet_spread * spread, slots[_SINCE]
 
 
@@ -204,18 +189,18 @@ class ResidualTracker:
             expectations.slopes,
             expectations.usual_loads,
             expectations.spreads,
-            baselines.between,
-            baselines.noise,
-            baselines.offsets,
-            baselines.variances,
-            np.log(baselines.variances[1]),
-            baselines.patience,
-            baselines.typical,
-            baselines.steps,
+            np.array(baselines.cells, np.int64),
+            Priors.of(baselines),
             ranges.centres,
             ranges.spreads,
             ranges.healthy,
-            **blocks.declare("residuals", settled=_SLOTS * count, opened=count + 2),
+            **blocks.declare(
+                "residuals",
+                settled=_SLOTS * count,
+                opened=count,
+                step=3,
+                baselines=NUMBERS * len(baselines.noise),
+            ),
         )
 
     def recall(self, states: Floats, machines: Sequence[str]) -> None:
@@ -223,9 +208,7 @@ class ResidualTracker:
         known, plan = self._baselines.known, self._plan
         for row, machine in enumerate(machines if known else ()):
             if machine in known:
-                slots = states[row, plan.settled : plan.opened].reshape(-1, _SLOTS)
-                slots[:, _COUNT] = 2 * plan.learning_steps
-                slots[:, _OFFSET], slots[:, _VARIANCE] = known[machine]
+                states[row, plan.baselines : plan.baselines + known[machine].size] = known[machine].ravel()
 
     def advance(self, states: Floats, steps: Steps, modes: Ints, ages: Floats, replaced: Flags) -> Residuals:
         """`ages` counts each life's steps. `replaced` is true where another machine takes over the name."""
@@ -235,5 +218,16 @@ class ResidualTracker:
         out = Residuals(
             np.empty_like(values), np.empty_like(values), means, *(np.empty_like(values) for _ in range(3))
         )
-        _follow(self._plan, states, steps, modes, values, loads, ages <= self._baselines.young, replaced, out)
+        _follow(
+            self._plan,
+            states,
+            steps,
+            modes,
+            values,
+            loads,
+            ages <= self._baselines.young,
+            replaced,
+            np.empty(_SLOTS),
+            out,
+        )
         return out

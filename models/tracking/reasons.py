@@ -34,6 +34,7 @@ _PHRASES = {
     found.AT_UPPER_LIMIT: _Phrase("", "upper limit", "passed since"),
     found.AT_LOWER_LIMIT: _Phrase("", "lower limit", "passed since"),
     found.AGE: _Phrase("age", "maintenance usually comes at"),
+    found.UNDER_LOAD: _Phrase(" meanwhile"),
     found.LONG_SILENCE: _Phrase("too few readings after a long silence", since="back since"),
 }
 
@@ -44,7 +45,7 @@ def channel_names(model: Model) -> list[str]:
 
 
 def rounded(evidence: Floats) -> Floats:
-    """Values and ranges to the digits that tell them apart: two of the range's width, or else six."""
+    """Values and ranges to the digits that tell them apart: two of the range's width, or else four."""
     numbers = evidence[..., VALUE : HIGH + 1]
     width = (evidence[..., HIGH] - evidence[..., LOW])[..., None]
     with np.errstate(all="ignore"):
@@ -52,7 +53,7 @@ def rounded(evidence: Floats) -> Floats:
         of_range = np.floor(np.log10(width)) - 1
         # A value far from a narrow range needs no more digits than the distance does.
         of_distance = np.floor(np.log10(np.abs(numbers - evidence[..., LOW, None]))) - 2
-        last = np.where(width > 0, np.clip(np.fmax(of_range, of_distance), digit - 9, None), digit - 5)
+        last = np.where(width > 0, np.clip(np.fmax(of_range, of_distance), digit - 9, None), digit - 3)
         stuck = evidence[..., FINDING] == found.IS_STUCK
         last[..., 0] = np.minimum(last[..., 0], digit[..., 0] - np.where(stuck, 5, 2))
         up, down = 10.0 ** np.maximum(-last, 0), 10.0 ** np.maximum(last, 0)

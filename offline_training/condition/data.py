@@ -82,7 +82,9 @@ def group_means(values: Floats, group: Ints, groups: int) -> tuple[Floats, Float
     """The means (groups, S) of the values that are known, 0 where none is, and how many there were."""
     known = ~np.isnan(values)
     counts, sums = (
-        np.array([np.bincount(group, column, groups) for column in table.T]).reshape(-1, groups).T
+        np.array([np.bincount(group, column, groups) for column in table.T])
+        .reshape(values.shape[1], groups)
+        .T
         for table in (known, np.where(known, values, 0.0))
     )
     return sums / np.maximum(counts, 1), counts.astype(np.float64)

@@ -28,6 +28,8 @@ _RIDGE = 1e-6
 
 class FittedExpectations(NamedTuple):
     expectations: Expectations
+    regimes: Ints
+    """(K,) each mode's."""
     wearing: Flags
     """(S,) the signals that move as maintenance nears."""
 
@@ -67,7 +69,7 @@ def fit_expectations(
         usual_loads=np.column_stack([usual_loads[regimes], np.zeros(modes)]),
         spreads=_spreads(data, values, values - fit.fitted, regime, len(fit.centres))[regimes],
     )
-    return FittedExpectations(expectations, wearing[~is_load])
+    return FittedExpectations(expectations, regimes, wearing[~is_load])
 
 
 def _signals(data: ConditionData, model: Model) -> tuple[Signal, ...]:
@@ -134,7 +136,7 @@ def _spreads(data: ConditionData, values: Floats, residuals: Floats, regime: Int
     squares = squares / np.maximum(own / (typical + 1e-300), 1.0)[machine]
     pooled = group_means(squares, np.zeros(len(squares), np.int64), 1)[0]
     variances, counts = group_means(squares, regime, regimes)
-    variances = (variances * counts + pooled * _PRIOR_STEPS) / (counts + _PRIOR_STEPS)
+    variances = variances + pooled * (_PRIOR_STEPS / (counts + _PRIOR_STEPS)) ** 2
     # No reading is more exact than the sensor's last digit.
     gaps = [np.diff(np.unique(column[~np.isnan(column)])) for column in values.T]
     resolution = np.array([np.quantile(each, 0.1) if len(each) else 1.0 for each in gaps])

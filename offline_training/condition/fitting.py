@@ -14,7 +14,7 @@ from modewatch.models.schema.durations import duration
 from modewatch.models.schema.spelling import counted, listed
 from modewatch.models.stages.state import StateBlocks
 from modewatch.models.tracking.reasons import channel_names
-from modewatch.offline_training.condition.baselines import fit_baselines
+from modewatch.offline_training.condition.baselines import fit_baselines, no_baselines
 from modewatch.offline_training.condition.data import ConditionData, condition_data, group_means
 from modewatch.offline_training.condition.expectations import fit_expectations
 from modewatch.offline_training.condition.habits import fit_habits
@@ -54,10 +54,10 @@ def fit_health(
     loads, kept = (
         [names.index(name) for name in given if name in names] for given in (options.loads, options.kept)
     )
-    expectations, wearing = fit_expectations(data, model, loads, kept)
+    expectations, regimes, wearing = fit_expectations(data, model, loads, kept)
     unranged = no_ranges(len(expectations.signals))
-    of_fleet = _follow(data, expectations, _no_baselines(len(wearing)), unranged).of_fleet
-    baselines = fit_baselines(data, of_fleet, None if run_to_failure else machines)
+    of_fleet = _follow(data, expectations, no_baselines(model.hmm.modes, len(wearing)), unranged).of_fleet
+    baselines = fit_baselines(data, of_fleet, regimes, None if run_to_failure else machines)
     _, of_machine, means, *_ = _follow(data, expectations, baselines, unranged)
     residuals = {False: of_fleet, True: of_machine}
     fitted = WearFitter(data, model, log.sequences, np.flatnonzero(wearing), residuals).fit(options.seed)
@@ -66,7 +66,7 @@ def fit_health(
         worn = fitted.belief[:, -fitted.wear.degrading :].sum(axis=1) >= WORN
     healthy = ~worn & ~data.within(model.horizons.warning)
     healthy = healthy if healthy.mean() > 0.1 else data.young
-    ranges = fit_spreads(data, means, data.young, wanders_on=not run_to_failure)
+    ranges = fit_spreads(data, means, regimes, wanders_on=not run_to_failure)
     quiet = min(healthy.sum() * model.clock.step, _QUIET_SECONDS * model.layout.timestamps)
     quiet = options.false_episode_every or max(quiet, _QUIET_STEPS * model.clock.step)
     means = _follow(data, expectations, baselines, ranges).means
@@ -99,20 +99,6 @@ def _follow(
     tracker = ResidualTracker(blocks, expectations, baselines, ranges)
     states = blocks.blank(int(data.steps.machine.max()) + 1).rows
     return tracker.advance(states, data.steps, data.modes, data.age.astype(np.float64), data.steps.first)
-
-
-def _no_baselines(signals: int) -> Baselines:
-    zeros, ones = np.zeros(signals), np.ones(signals)
-    return Baselines(
-        between=zeros,
-        noise=ones,
-        offsets=[zeros, zeros],
-        variances=[ones, ones],
-        patience=ones,
-        typical=ones,
-        steps=0,
-        young=0,
-    )
 
 
 def _shares(model: Model, expectations: Expectations, means: Floats, ranges: Ranges, worn: Flags) -> Floats:

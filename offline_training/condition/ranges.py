@@ -20,6 +20,7 @@ _STEEPEST = 16.0
 _CLEARANCE, _STANDS_OUT = 1.05, 1.2
 _MACHINES_PER_FAULT = (10, 100)
 """How many histories it takes to hide one more fault: where no maintenance is logged, and where it is."""
+_COMMON = 0.1
 _STRETCHES = 20
 _WORN_MARGIN = 1.3
 
@@ -39,18 +40,22 @@ def no_ranges(signals: int) -> Ranges:
     return Ranges(centres=np.zeros_like(spreads), spreads=spreads, healthy=limits, worn=worn)
 
 
-def fit_spreads(data: ConditionData, means: Floats, healthy: Flags, wanders_on: bool) -> Ranges:
-    """From the means (N, SPANS, S). With `wanders_on`, allow for histories longer than these."""
-    machine, means = data.steps.machine[healthy], means[healthy]
-    # A baseline has seen the earlier half of its machine's steps, so the later half may spread wider.
-    later = parts(machine, 2) % 2 == 1
+def fit_spreads(data: ConditionData, means: Floats, regimes: Ints, wanders_on: bool) -> Ranges:
+    """From the young steps' means (N, SPANS, S). With `wanders_on`, allow for histories longer than these."""
+    machine, means, regime = (
+        data.steps.machine[data.young],
+        means[data.young],
+        regimes[data.modes[data.young]],
+    )
+    # A baseline has seen the earlier half of its machine's steps, so the later half may spread wider. And
+    # the stillness of an idle machine must not narrow the range of a working one.
+    common = np.flatnonzero(np.bincount(regime) >= _COMMON * len(regime))
+    samples = [regime >= 0, parts(machine, 2) % 2 == 1, *(regime == one for one in common if regimes.any())]
     centres, spreads = np.empty((2, *means.shape[1:]))
     least = np.full(means.shape[2], _LEAST_SPREAD)
     for index, span in enumerate(SPANS):
-        (low, high), (later_low, later_high) = (
-            quantiles(means[rows, index], _MIDDLE) for rows in (slice(None), later)
-        )
-        low, high = np.minimum(low, later_low), np.maximum(high, later_high)
+        middles = np.array([quantiles(means[rows, index], _MIDDLE) for rows in samples])
+        low, high = middles[:, 0].min(axis=0), middles[:, 1].max(axis=0)
         # Averaging gains no more than it would on independent readings.
         spread = np.maximum((high - low) / _NORMAL_MIDDLE, least / np.sqrt(span))
         least = spread * np.sqrt(span)
@@ -71,7 +76,8 @@ def _growth(means: Floats, machine: Ints) -> Floats:
         for part in (machine, quarter)
     )
     ratios = np.divide(whole, quarters, out=np.full_like(whole, np.nan), where=quarters > 1e-12)
-    return quantiles(ratios, [0.5], 1.0)[0].clip(1.0, _STEEPEST)  # type: ignore[no-any-return]
+    growth: Floats = quantiles(ratios, [0.5], 1.0)[0].clip(1.0, _STEEPEST)
+    return growth
 
 
 def fit_limits(

@@ -9,15 +9,14 @@ from modewatch.offline_training.condition.data import ConditionData, group_means
 _APART = 5.0
 """Between regimes, some signal jumps by this many of its spreads."""
 _SELDOM_YOUNG = 1 / 3
-_FEWEST_STEPS = 5
-_VISITS = 3
+_FEWEST_STEPS, _SELDOM = 5, 0.002
 
 
 def find_regimes(data: ConditionData, values: Floats, modes: int) -> Ints:
     """(K,) each mode's regime.
 
     A mode that young machines seldom show is wear, and joins the nearest that they do. Modes that overlap
-    join each other, unless healthy machines go back and forth between them: they may be slices of one drift.
+    join each other, since they may be slices of one drift.
     """
     young = data.young
     counts, young_counts = (np.bincount(among, minlength=modes) for among in (data.modes, data.modes[young]))
@@ -30,22 +29,21 @@ def find_regimes(data: ConditionData, values: Floats, modes: int) -> Ints:
     gaps = np.abs(centres[:, None] - centres) / np.sqrt((variances[:, None] + variances) / 2)
     distances = (gaps * (seen[:, None] * seen > 0)).max(axis=2, initial=0.0)
     joined = (distances < _APART) & working & working[:, None]
-    if not data.failing:
-        revisited = _visits(data, modes) >= _VISITS
-        joined &= ~(revisited & revisited[:, None])
     for mode in np.flatnonzero(~working):
         joined[mode, np.where(working, distances[mode], np.inf).argmin()] = True
     regimes: Ints = connected_components(joined, directed=False)[1].astype(np.int64)
-    return regimes
+    return _across_machines(data, values, regimes)[regimes]
 
 
-def _visits(data: ConditionData, modes: int) -> Floats:
-    """(K,) in how many tenths of its history a machine that knows a mode typically enters it."""
-    enters = data.steps.first | (np.diff(data.modes, prepend=-1) != 0)
-    tenths = np.column_stack([data.modes, data.steps.machine, data.progress * 10]).astype(np.int64)
-    visits = np.unique(tenths[enters], axis=0)
-    visitors = np.unique(visits[:, :2], axis=0)
-    each: Floats = np.bincount(visits[:, 0], minlength=modes) / np.bincount(
-        visitors[:, 0], minlength=modes
-    ).clip(1)
-    return each
+def _across_machines(data: ConditionData, values: Floats, regimes: Ints) -> Ints:
+    """Join regimes that no machine has both of, the nearest first. They differ by baselines, not by work."""
+    regime, count, machines = regimes[data.modes], int(regimes.max()) + 1, int(data.steps.machine.max()) + 1
+    steps = np.bincount(regime * machines + data.steps.machine, minlength=count * machines).reshape(count, -1)
+    visits = steps >= np.maximum(_FEWEST_STEPS, _SELDOM * steps.sum(axis=0))
+    centres = group_means(values, regime, count)[0] / (np.nanstd(values, axis=0) + 1e-300)
+    distances, joined = np.sum((centres[:, None] - centres) ** 2, axis=2), np.arange(count)
+    for pair in np.argsort(distances, axis=None, kind="stable"):
+        one, other = (joined == joined[index] for index in divmod(pair, count))
+        if not (visits[one].any(axis=0) & visits[other].any(axis=0)).any():
+            joined[other] = joined[one][0]
+    return np.unique(joined, return_inverse=True)[1]

@@ -16,7 +16,6 @@ from modewatch.offline_training.modes.networks.estimation import plain_numbers
 from modewatch.offline_training.modes.networks.units import Units
 from modewatch.offline_training.modes.sequences import Slices
 
-HEALTHY_STATES, STAGES_PER_PATH = 1, 3
 _ROUNDS, _SEARCHES = 8, (1, 4)
 _WRONG_END = 1e-4
 """The chance that maintenance comes anywhere but at the end of its path."""
@@ -34,18 +33,16 @@ class Paths(NamedTuple):
     """For each slice, the path whose maintenance ended it, or -1."""
     kinds: int
     """The number of paths."""
+    stages: int
+    """On each path. State 0 is healthy, and the paths follow it one after another."""
     steps: float
     """The length of a path, as guessed."""
     recovers: bool
     """Whether a machine may leave a path without maintenance."""
 
 
-def last_stage(path: Ints) -> Ints:
-    return HEALTHY_STATES + STAGES_PER_PATH * (path + 1) - 1
-
-
 def fit_stage_networks(paths: Paths) -> Hmm:
-    states, levels = HEALTHY_STATES + STAGES_PER_PATH * paths.kinds, (0,) * paths.values.shape[1]
+    states, levels = 1 + paths.stages * paths.kinds, (0,) * paths.values.shape[1]
     units = Units.of(levels, paths.values[paths.slices.rows])
     batch = Batch.of(paths.values, paths.slices, units)
     draft = Draft.plain(levels, [plain_numbers(levels, batch.values, units.floor)] * states, outliers=True)
@@ -54,7 +51,7 @@ def fit_stage_networks(paths: Paths) -> Hmm:
     ended = paths.ending >= 0
     endings = np.zeros(occupancy.shape)
     endings[batch.offsets[1:][ended] - 1] = np.log(_WRONG_END)
-    endings[batch.offsets[1:][ended] - 1, last_stage(paths.ending[ended])] = 0.0
+    endings[batch.offsets[1:][ended] - 1, paths.stages * (paths.ending[ended] + 1)] = 0.0
     for done in range(_ROUNDS):
         doubt = np.zeros((states, len(batch.values)), np.bool_)
         emitted = em.emit(draft.packed, batch, doubt)
@@ -86,9 +83,7 @@ def _expectation(batch: Batch, occupancy: Floats, doubt: Flags) -> em.Expectatio
 
 def _ordered(moves: Floats, paths: Paths) -> Floats:
     """Transitions that stay, go one further, or cross to another path that has come as far."""
-    rank = np.append(
-        np.arange(HEALTHY_STATES), HEALTHY_STATES + np.tile(np.arange(STAGES_PER_PATH), paths.kinds)
-    )
+    rank = np.append(0, 1 + np.tile(np.arange(paths.stages), paths.kinds))
     onward = rank - rank[:, None]
     counts = np.where(
         (onward == 0) | (onward == 1) | (paths.recovers & ((rank == 0) | (rank == 0)[:, None])), moves, 0.0
