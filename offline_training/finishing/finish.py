@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from modewatch.models.model_file import MAX_NAME_LENGTH, Mode, Model, Severity
+from modewatch.models.model_file import Mode, Model, Severity
 from modewatch.models.records import Floats
 from modewatch.models.summary import PassageCurve, Summary
 from modewatch.offline_training.finishing import profiles, retraining, urgency
 from modewatch.offline_training.forecasting.fitting import FittedForecasts
 from modewatch.offline_training.modes.selection import LearnedModes
 from modewatch.offline_training.preparation.preparing import TrainingData
-from modewatch.offline_training.sensors.naming import describe_modes
+from modewatch.offline_training.sensors.naming import LONGEST_NAME, describe_modes
 
 
 def finish(
@@ -63,7 +63,9 @@ def finish(
         modes=profiles.profile_modes(data, occupancy, curves),
         validation=fitted.validation if fitted else (),
     )
-    modes = _name_modes(describe_modes(data.sensors, data.encoded, occupancy), severities, inherited)
+    kept, offsets = [mode.name if mode else None for mode in inherited], data.sequences.bounds.offsets
+    descriptions = describe_modes(data.sensors, data.encoded, occupancy, offsets, kept)
+    modes = _name_modes(descriptions, severities, inherited)
     return Model(**{**dict(model), "modes": modes, "summary": summary})
 
 
@@ -74,7 +76,7 @@ def _name_modes(
     taken = {mode.name for mode in inherited if mode}
     modes = []
     for description, severity, earlier in zip(descriptions, severities, inherited, strict=True):
-        name = stem = description[: MAX_NAME_LENGTH - 8]
+        name = stem = description[:LONGEST_NAME]
         number = 1
         while name in taken:
             number += 1
