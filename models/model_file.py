@@ -104,7 +104,7 @@ class Model(Record):
         require(all(column < columns for column in self.clock.counters), "a counter is not a column")
         require(all(sensor.channel < self._channels for sensor in self.sensors), "a sensor has no column")
         require(tuple(s.levels for s in self.sensors) == self.hmm.levels, "the sensors do not fit the modes")
-        require(self.surprise.costs.shape == (len(self.sensors),), "one surprise cost per sensor is needed")
+        require(self.surprise.costs.shape == (len(self.hmm.row_levels),), "a surprise cost is missing")
         require(self.chain.modes == tuple(range(modes)), "the chain needs one state per mode")
         require(self.chain.exits.shape[1] == len(self.kinds), "the chain needs one exit per kind")
         require(len(self.summary.modes) in (0, modes), "the summary needs one profile per mode")

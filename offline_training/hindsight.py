@@ -5,6 +5,7 @@ import numpy as np
 from modewatch.models.errors import InputError
 from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.hmm.inference import smooth, viterbi
+from modewatch.models.hmm.lags import with_lags
 from modewatch.models.model_file import Model
 from modewatch.models.sensors import Encoder
 from modewatch.offline_training.histories.admission import AdmittedLog
@@ -19,8 +20,9 @@ def look_back(model: Model, admitted: AdmittedLog) -> dict[str, TableColumn]:
         raise InputError("the log holds no readings to look back over. Give the log of readings.")
     unknown_births = np.full(len(log.machines), np.nan)
     sequences = make_sequences(model.layout, model.clock, log.events, unknown_births)
-    emissions = Emissions(model.hmm).log_likelihoods(Encoder(model.sensors).encode(sequences.readings))
-    chain = (model.hmm.start, model.hmm.transition, emissions, sequences.bounds.offsets)
+    encoded, offsets = Encoder(model.sensors).encode(sequences.readings), sequences.bounds.offsets
+    emissions = Emissions(model.hmm).log_likelihoods(with_lags(model.hmm.lags, encoded, offsets))
+    chain = (model.hmm.start, model.hmm.transition, emissions, offsets)
     rows = np.flatnonzero(sequences.read)
     path = viterbi(*chain).path[rows]
     return {

@@ -14,6 +14,7 @@ from modewatch.offline_training.forecasting.data import Choice, ForecastData
 from modewatch.offline_training.forecasting.fitting import fit_forecasts
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.modes.codes import code_modes
+from modewatch.offline_training.modes.lag_choice import lags_for
 from modewatch.offline_training.modes.maintenance import fit_chain
 from modewatch.offline_training.modes.selection import LearnedModes, learn_modes
 from modewatch.offline_training.modes.sequences import Sequences
@@ -31,6 +32,7 @@ class TrainingOptions:
     step: float | None = None
     modes: int | None = None
     family: str = "asymmetric"
+    lags: bool = False
     forecaster: Choice = "auto"
     seed: int = 0
     thorough: bool = False
@@ -43,6 +45,8 @@ class TrainingOptions:
         for name in ("planned", "keep"):
             if isinstance(given := getattr(self, name), str):
                 object.__setattr__(self, name, (given,))
+        if not isinstance(self.lags, bool):
+            raise InputError("lags must be True or False.")
         if self.seed < 0:
             raise InputError("--seed must be 0 or more.")
         if self.step is not None and not 0 < self.step < np.inf:
@@ -78,10 +82,11 @@ def _learn_modes(data: TrainingData, options: TrainingOptions, progress: Progres
     levels = tuple(sensor.levels for sensor in data.sensors)
     sequences = Sequences(data.encoded, offsets, data.sequences.machine[offsets[:-1]], levels)
     only_codes = len(columns) == 1 and columns[0].categories is not None and levels[0] <= _MOST_CODES
-    if only_codes and options.modes is None and not options.modes_only:
+    if only_codes and options.modes is None and not (options.modes_only or options.lags):
         return LearnedModes(code_modes(sequences), True, 0, ())
-    earlier = options.earlier
+    earlier, lags = options.earlier, lags_for(sequences) if options.lags else ()
     alike = earlier and earlier.hmm.levels == levels and options.modes in (None, earlier.hmm.modes)
+    alike = alike and earlier and [lag.variable for lag in earlier.hmm.lags] == [lag.variable for lag in lags]
     return learn_modes(
         sequences,
         modes=options.modes,
@@ -89,5 +94,6 @@ def _learn_modes(data: TrainingData, options: TrainingOptions, progress: Progres
         seed=options.seed,
         thorough=options.thorough,
         start_from=earlier.hmm if earlier and alike and earlier.sensors == data.sensors else None,
+        lags=lags,
         progress=progress,
     )

@@ -6,7 +6,7 @@ from modewatch.models.chain import Chain
 from modewatch.models.forecast.age import AgeLaw
 from modewatch.models.forecast.bank import Bank
 from modewatch.models.forecast.laws import Blend, Forecasts, Target
-from modewatch.models.hmm.model import Hmm, Network, Regression
+from modewatch.models.hmm.model import Hmm, Lag, Network, Regression
 from modewatch.models.model_file import Horizons, Kind, Mode, Model
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import Column, Layout
@@ -78,3 +78,25 @@ def after(*rows, model=None, lateness=0.0, now=0.0, **clock):
     tracker = Tracker(model or two_modes(**clock), lateness=lateness)
     states = tracker.blocks.blank(1)
     return tracker.receive(states, events(*rows), now).judged.verdict.tolist(), tracker.outlook(states)
+
+
+def regression(intercept, deviation, weights=None):
+    """`weights` maps each parent to its weight."""
+    parents = sorted(weights or {})
+    row = [weights[parent] for parent in parents]
+    return Regression(parents=parents, intercept=[intercept], weights=[row], deviation=[deviation])
+
+
+def lagged_modes(**options):
+    """`two_modes` with lags 2 and 3. Sensor a has unit spread in both, and follows its past in the first."""
+    past = [regression(0, 1), regression(0, 1, {2: 0.5})]
+    smooth = [regression(0, 0.3, {2: 0.95}), regression(0, 0.9, {0: 0.3, 3: 0.4}), *past]
+    rough = [regression(0, 1), regression(0, 1, {0: 0.5}), *past]
+    model = two_modes(**options)
+    hmm = {
+        **dict(model.hmm),
+        "networks": [Network(nodes=smooth), Network(nodes=rough)],
+        "lags": [Lag(variable=variable, low=-10, high=10, leap=4) for variable in range(2)],
+    }
+    surprise = Surprise(costs=[1.4, 1.4, -0.6, 0], allowance=4.0)
+    return Model(**{**dict(model), "hmm": Hmm(**hmm), "surprise": surprise})

@@ -35,6 +35,9 @@ def add_options(parser: ArgumentParser) -> None:
         help="the networks that modes may have (default: asymmetric)",
     )
     model.add_argument(
+        "--lags", action="store_true", help="let each mode predict readings from those of the step before"
+    )
+    model.add_argument(
         "--forecaster",
         choices=("auto", "age", "chain", "phases", "trend"),
         default="auto",
@@ -70,6 +73,7 @@ def run(options: Namespace) -> None:
         step=length_of_time("--step", options.step, log.layout.timestamps),
         modes=options.modes,
         family=options.family,
+        lags=options.lags,
         forecaster=options.forecaster,
         seed=options.seed,
         thorough=options.thorough,

@@ -102,6 +102,8 @@ def _add_nodes(packed: Packed, mode: int, size: int, lanes: Lanes, robust: bool)
     cells, total = lanes.cells, lanes.total
     for turn in range(len(packed.levels)):
         child = packed.order[mode, turn]
+        if child >= packed.scored:
+            continue
         switched = packed.scopes.shape[2] > 0 and packed.scopes[mode, child, 0] != END
         if not switched:
             # Each call is compiled for its own constant, and this usual one needs no gathering.
@@ -150,14 +152,14 @@ def _weigh_outliers(packed: Packed, size: int, lanes: Lanes) -> None:
     wild, slope, precision, top, odds = lanes.wild, lanes.slope, lanes.precision, lanes.top, lanes.odds
     for i in range(size):
         top[i] = odds[i] = 0.0
-    for variable in range(len(packed.levels)):
+    for variable in range(packed.scored):
         if not packed.levels[variable]:
             for i in range(size):
                 variance = 1 / precision[variable, i]
                 excess = 0.5 * slope[variable, i] * slope[variable, i] * variance
                 slope[variable, i], precision[variable, i] = excess, variance
                 top[i] = excess if excess > top[i] else top[i]
-    for variable in range(len(packed.levels)):
+    for variable in range(packed.scored):
         if not packed.levels[variable]:
             for i in range(size):
                 width = np.sqrt(2 * np.pi * precision[variable, i])
@@ -172,7 +174,7 @@ def fill_complete_rows(
 
     Unless it is empty, `doubt` (K, N) flags where a wild reading is more likely than not.
     """
-    count = len(packed.levels)
+    count = packed.scored
     columns, wild, _, _, total, top, odds, mixture, _ = lanes
     clean_rate, all_seen = 1.0, 0.0
     for variable in range(count):

@@ -73,5 +73,7 @@ def _joint(hmm: Hmm, variables: tuple[int, ...]) -> tuple[Floats, Floats]:
 
 
 def _require_categorical(hmm: Hmm) -> None:
+    if hmm.lags:
+        raise InputError("A model with lags cannot be converted. Learn one without them.")
     if not all(hmm.levels):
         raise InputError("Only a model whose sensors are all categorical can be converted.")

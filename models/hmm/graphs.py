@@ -25,10 +25,10 @@ def cells(levels: Levels, variables: Iterable[int]) -> int:
 
 
 def network_parameters(levels: Levels, structure: Structure) -> int:
-    """The free parameters of a network with these arcs."""
+    """The free parameters of a network with these arcs, or of as many of its first nodes as are given."""
     return sum(
         cells(levels, parents) * (level - 1 if level else 2 + len(continuous(levels, parents)))
-        for level, parents in zip(levels, structure, strict=True)
+        for level, parents in zip(levels, structure, strict=False)
     )
 
 

@@ -3,7 +3,7 @@
 from typing import Self
 
 import numpy as np
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from modewatch.models.hmm import graphs
 from modewatch.models.records import Array, Distribution, Record, require
@@ -62,6 +62,17 @@ class Outliers(Record):
     """(D,) half its interquartile range."""
 
 
+class Lag(Record):
+    """A variable's value in the previous step. One that may have been wild counts as missing."""
+
+    variable: NonNegativeInt
+    low: float
+    high: float
+    """A value outside these two is wild."""
+    leap: PositiveFloat
+    """So may be one that lies further than this from the value before it."""
+
+
 class Hmm(Record):
     levels: tuple[NonNegativeInt, ...]
     """(D,) each variable's number of categories, or 0 if it is continuous."""
@@ -71,6 +82,34 @@ class Hmm(Record):
     """(K, K) P(next mode | mode)."""
     networks: tuple[Network, ...]
     outliers: Outliers | None = None
+    lags: tuple[Lag, ...] = Field(default=(), exclude_if=lambda lags: not lags)
+    """(L,) the variables whose previous values follow a row's own D, as variables D to D + L - 1.
+
+    They are given, not scored. Each network has nodes for them too, with no parents but other lags. Those
+    serve only to sum out a lag that is missing.
+    """
+
+    @property
+    def row_variables(self) -> list[int]:
+        """(D + L,) the variable behind each value of a row: itself, or the one that it is a lag of."""
+        return [*range(len(self.levels)), *(lag.variable for lag in self.lags)]
+
+    @property
+    def row_levels(self) -> graphs.Levels:
+        return tuple(self.levels[variable] for variable in self.row_variables)
+
+    def links(self, mode: int) -> list[tuple[int, int]]:
+        """The (parent, child) arcs within a step."""
+        return [arc for arc in self.networks[mode].arcs if max(arc) < len(self.levels)]
+
+    def lag_arcs(self, mode: int) -> list[tuple[int, int]]:
+        """The arcs from a variable in the previous step to one in this step, as pairs of variables."""
+        count = len(self.levels)
+        return [
+            (self.lags[parent - count].variable, child)
+            for parent, child in self.networks[mode].arcs
+            if child < count <= parent
+        ]
 
     @property
     def modes(self) -> int:
@@ -79,7 +118,8 @@ class Hmm(Record):
     @property
     def emission_parameters(self) -> int:
         """The networks' free parameters."""
-        return sum(graphs.network_parameters(self.levels, network.structure) for network in self.networks)
+        levels = self.row_levels
+        return sum(graphs.network_parameters(levels, network.structure) for network in self.networks)
 
     @property
     def parameters(self) -> int:
@@ -90,8 +130,10 @@ class Hmm(Record):
     def _check(self) -> Self:
         require(self.modes and self.start.shape == (self.modes,), "one start per mode is needed")
         require(self.transition.shape == (self.modes, self.modes), "one transition per pair is needed")
+        require(all(lag.variable < len(self.levels) for lag in self.lags), "a lag is not a variable's")
         for network in self.networks:
-            _check_network(self.levels, network)
+            _check_network(self.row_levels, network)
+            _check_lag_nodes(len(self.levels), network)
         if self.outliers is not None:
             _check_outliers(self.levels, self.outliers)
         return self
@@ -125,6 +167,13 @@ def _check_network(levels: graphs.Levels, network: Network) -> None:
             require((node.deviation > 0).all(), "deviations must be positive")
     graphs.parents_first(network.structure)
     require(graphs.largest_table(levels, network.structure) <= LARGEST_TABLE, "a network is too dense")
+
+
+def _check_lag_nodes(first: int, network: Network) -> None:
+    for node in network.nodes[first:]:
+        require(all(parent >= first for parent in node.parents), "a lag's parents must be lags")
+        if isinstance(node, ProbabilityTable):
+            require(node.probabilities.all(), "every category of a lag must be possible")
 
 
 def _check_outliers(levels: graphs.Levels, outliers: Outliers) -> None:

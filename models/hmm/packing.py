@@ -14,7 +14,7 @@ import numpy as np
 
 from modewatch.models.compiled import inlined
 from modewatch.models.hmm import graphs
-from modewatch.models.hmm.model import Hmm, Network, Outliers, ProbabilityTable, Regression
+from modewatch.models.hmm.model import Hmm, Lag, Network, Outliers, ProbabilityTable, Regression
 from modewatch.models.records import Floats, Ints
 
 END = -1
@@ -45,7 +45,9 @@ class Packed(NamedTuple):
     numbers: Floats
     """(K, _) log probabilities, and regressions' rows."""
     outliers: Floats
-    """(3, D) rates, centres and spreads. The rates are zero in a model without outliers."""
+    """(3, D) rates, centres and spreads. The rates are zero in a model without outliers, and for lags."""
+    scored: int
+    """How many variables come before the lags, which count among the D here."""
 
 
 @inlined
@@ -103,10 +105,13 @@ def _lay_out_mode(levels: graphs.Levels, structure: graphs.Structure) -> Packed:
         buckets=_padded(buckets)[None],
         numbers=np.broadcast_to(0.0, (1, own[-1])),
         outliers=np.zeros((3, count)),
+        scored=count,
     )
 
 
-def lay_out(levels: graphs.Levels, structures: Sequence[graphs.Structure], outliers: Floats) -> Packed:
+def lay_out(
+    levels: graphs.Levels, structures: Sequence[graphs.Structure], outliers: Floats, scored: int
+) -> Packed:
     """Networks with these arcs, their numbers yet to be filled in."""
     modes = [_lay_out_mode(levels, structure) for structure in structures]
     return Packed(
@@ -119,6 +124,7 @@ def lay_out(levels: graphs.Levels, structures: Sequence[graphs.Structure], outli
         buckets=_stacked([mode.buckets for mode in modes]),
         numbers=np.zeros((len(modes), max(mode.numbers.size for mode in modes))),
         outliers=outliers,
+        scored=scored,
     )
 
 
@@ -130,10 +136,12 @@ def _rows(packed: Packed, mode: int, child: int, parents: tuple[int, ...]) -> Fl
 
 
 def pack(hmm: Hmm) -> Packed:
-    outliers = np.zeros((3, len(hmm.levels)))
+    levels, scored = hmm.row_levels, len(hmm.levels)
+    outliers = np.zeros((3, len(levels)))
+    outliers[SPREAD, scored:] = 1
     if hmm.outliers is not None:
-        outliers[:] = hmm.outliers.rate, hmm.outliers.centre, hmm.outliers.spread
-    packed = lay_out(hmm.levels, [network.structure for network in hmm.networks], outliers)
+        outliers[:, :scored] = hmm.outliers.rate, hmm.outliers.centre, hmm.outliers.spread
+    packed = lay_out(levels, [network.structure for network in hmm.networks], outliers, scored)
     for mode, network in enumerate(hmm.networks):
         for child, node in enumerate(network.nodes):
             rows = _rows(packed, mode, child, node.parents)
@@ -148,7 +156,13 @@ def pack(hmm: Hmm) -> Packed:
     return packed
 
 
-def unpack(packed: Packed, structures: Sequence[graphs.Structure], start: Floats, transition: Floats) -> Hmm:
+def unpack(
+    packed: Packed,
+    structures: Sequence[graphs.Structure],
+    start: Floats,
+    transition: Floats,
+    lags: tuple[Lag, ...],
+) -> Hmm:
     def node(mode: int, child: int, parents: tuple[int, ...]) -> ProbabilityTable | Regression:
         rows = _rows(packed, mode, child, parents)
         if packed.levels[child]:
@@ -160,9 +174,9 @@ def unpack(packed: Packed, structures: Sequence[graphs.Structure], start: Floats
             deviation=1 / rows[:, SHARPNESS],
         )
 
-    rate, centre, spread = packed.outliers
+    rate, centre, spread = packed.outliers[:, : packed.scored]
     return Hmm(
-        levels=tuple(packed.levels.tolist()),
+        levels=tuple(packed.levels[: packed.scored].tolist()),
         start=start,
         transition=transition,
         networks=tuple(
@@ -170,4 +184,5 @@ def unpack(packed: Packed, structures: Sequence[graphs.Structure], start: Floats
             for mode, structure in enumerate(structures)
         ),
         outliers=Outliers(rate=rate, centre=centre, spread=spread) if rate.any() else None,
+        lags=lags,
     )

@@ -23,10 +23,14 @@ def sample(hmm: Hmm, sequences: int, length: int, random: np.random.Generator) -
     """Sequences of equal length, with no faulty sensor among them."""
     draws = random.random((sequences, length))
     modes = _walk(np.cumsum(hmm.start), np.cumsum(hmm.transition, axis=1), draws).ravel()
-    values = np.empty((len(modes), len(hmm.levels)))
-    for mode, network in enumerate(hmm.networks):
-        rows = np.flatnonzero(modes == mode)
-        values[rows] = _draw_rows(hmm.levels, network, len(rows), random)
+    values, lagged = np.empty((len(modes), len(hmm.levels))), [lag.variable for lag in hmm.lags]
+    # With lags a step waits for the one before. Without them, all are drawn at once.
+    stride = length if lagged else 1
+    for step in range(stride):
+        for mode, network in enumerate(hmm.networks):
+            rows = step + stride * np.flatnonzero(modes[step::stride] == mode)
+            given = values[rows - 1][:, lagged] if step else np.empty((len(rows), 0))
+            values[rows] = _draw_rows(hmm.row_levels, network, given, random)[:, : len(hmm.levels)]
     return Sample(values, modes, np.arange(sequences + 1) * length)
 
 
@@ -89,9 +93,13 @@ def _random_node(
     )
 
 
-def _draw_rows(levels: graphs.Levels, network: Network, count: int, random: np.random.Generator) -> Floats:
-    values = np.empty((count, len(levels)))
+def _draw_rows(levels: graphs.Levels, network: Network, given: Floats, random: np.random.Generator) -> Floats:
+    """A row for each of `given`, which holds the last variables' values."""
+    count, drawn = len(given), len(levels) - given.shape[1]
+    values = np.hstack([np.empty((count, drawn)), given])
     for child in graphs.parents_first(network.structure):
+        if child >= drawn:
+            continue
         node, row = network.nodes[child], np.zeros(count, np.int64)
         for parent in graphs.categorical(levels, node.parents):
             row = row * levels[parent] + values[:, parent].astype(np.int64)

@@ -97,8 +97,10 @@ class ChangeDetector:
 
     def _drivers(self, encoded: Floats, before: Ints, after: Ints) -> list[tuple[str, ...]]:
         count, each = len(self._sensors), np.arange(len(encoded))
-        alone = np.where(np.eye(count, dtype=np.bool_), encoded[:, None, :], np.nan)
-        likelihoods = self._emissions.log_likelihoods(alone.reshape(-1, count)).reshape(len(each), count, -1)
+        # Each sensor by itself, but given any lags that follow the sensors.
+        kept = np.eye(count, encoded.shape[1], dtype=np.bool_) | (np.arange(encoded.shape[1]) >= count)
+        alone = np.where(kept, encoded[:, None, :], np.nan).reshape(-1, encoded.shape[1])
+        likelihoods = self._emissions.log_likelihoods(alone).reshape(len(each), count, -1)
         support = likelihoods[each, :, after] - likelihoods[each, :, before]
         ranked = np.argsort(-support, axis=1, kind="stable")[:, :MOST_DRIVERS]
         strength = np.take_along_axis(support, ranked, axis=1)

@@ -1,11 +1,12 @@
 """How well the model explains the readings: their likelihood, and the share of steps that surprise it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from modewatch.models.compiled import exact, inlined
-from modewatch.models.records import Array, Floats, Record
+from modewatch.models.records import Array, Floats, Ints, Record
 from modewatch.models.stages.state import StateBlocks
 from modewatch.models.stages.steps import Steps
 
@@ -16,6 +17,7 @@ class Surprise(Record):
     """A step surprises when -log P(its readings) exceeds the allowance plus the costs of its sensors."""
 
     costs: Array
+    """Of each sensor that is read, then of each lag that is known while its sensor is read."""
     allowance: float
 
 
@@ -23,6 +25,8 @@ class _Counting(NamedTuple):
     """The kernel's constants, and where its blocks start."""
 
     costs: Floats
+    sensors: Ints
+    """The sensor that each cost belongs to."""
     allowance: float
     share: int
     """Among the steps before the open one."""
@@ -40,9 +44,9 @@ def _share(plan: _Counting, state: Floats) -> float:
 @inlined
 def _surprises(plan: _Counting, encoded: Floats, evidence: float) -> bool:
     expected, present = plan.allowance, False
-    for sensor in range(len(plan.costs)):
-        if not np.isnan(encoded[sensor]):
-            expected += plan.costs[sensor]
+    for place in range(len(plan.costs)):
+        if not np.isnan(encoded[place] + encoded[plan.sensors[place]]):
+            expected += plan.costs[place]
             present = True
     return present and -evidence > expected
 
@@ -63,9 +67,10 @@ def _count(
 
 
 class SurpriseCounter:
-    def __init__(self, blocks: StateBlocks, surprise: Surprise) -> None:
+    def __init__(self, blocks: StateBlocks, surprise: Surprise, sensors: Sequence[int]) -> None:
+        """`sensors` is the modes' `row_variables`."""
         starts = blocks.declare("surprise", share=1, surprised=1, likelihood=1)
-        self._plan = _Counting(surprise.costs, surprise.allowance, **starts)
+        self._plan = _Counting(surprise.costs, np.array(sensors, np.int64), surprise.allowance, **starts)
 
     def advance(
         self, states: Floats, steps: Steps, encoded: Floats, evidence: Floats, jacobian: Floats

@@ -15,6 +15,7 @@ from modewatch.models.stages.admission import Admission, Judged
 from modewatch.models.stages.change_detection import Change, ChangeDetector
 from modewatch.models.stages.filtering import Filter
 from modewatch.models.stages.holding import Ordered
+from modewatch.models.stages.lagging import Lagger
 from modewatch.models.stages.means import RunningMeans, Signals
 from modewatch.models.stages.outlook import Outlook
 from modewatch.models.stages.state import StateBlocks, States
@@ -70,11 +71,12 @@ class Tracker:
         blocks = self.blocks = StateBlocks()
         self.admission = Admission(blocks, model.layout, model.clock, lateness)
         self._stepper = Stepper(blocks, model.layout, model.clock, self.renews.tolist())
+        self._lagger = Lagger(blocks, "modes", model.hmm.lags)
         self._modes = Filter(blocks, "modes", model.chain, model.clock.gaps_advance)
         self._phases = Filter(blocks, "phases", phases, model.clock.gaps_advance) if phases else None
         names = [sensor.name for sensor in model.sensors]
         self._changes = ChangeDetector(blocks, model.confirmation, self._emissions, names)
-        self._surprise = SurpriseCounter(blocks, model.surprise)
+        self._surprise = SurpriseCounter(blocks, model.surprise, model.hmm.row_variables)
         self._means = RunningMeans(blocks, signals)
 
     def follow(
@@ -148,7 +150,7 @@ class Tracker:
     ) -> Tracked:
         """Each stage in turn, over the whole batch."""
         steps = self._stepper.advance(rows, events, each_reading=each_reading)
-        encoded = self._encoder.encode(steps.readings)
+        encoded = self._lagger.advance(rows, steps, self._encoder.encode(steps.readings))
         emissions = self._emissions.log_likelihoods(encoded)
         born = self._born(steps)
         new = steps.first & (steps.time - born <= _FIRST_STEPS * self.model.clock.step)

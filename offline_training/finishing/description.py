@@ -25,7 +25,8 @@ def describe_model(model: Model) -> str:
             f"{number:3}. {mode.name}{described}",
             f"     severity {mode.severity}; {profile.share:.0%} of the time; "
             f"a visit lasts {duration(profile.stay, layout)}; "
-            f"{len(model.hmm.networks[number - 1].arcs)} links between sensors",
+            f"{len(model.hmm.links(number - 1))} links between sensors"
+            + (f", {len(model.hmm.lag_arcs(number - 1))} from the step before" if model.hmm.lags else ""),
         ]
     if not summary.converged:
         lines.append(

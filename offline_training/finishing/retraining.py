@@ -5,6 +5,7 @@ import numpy as np
 from modewatch.models.errors import InputError
 from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.hmm.inference import smooth
+from modewatch.models.hmm.lags import with_lags
 from modewatch.models.model_file import Mode, Model
 from modewatch.models.records import Floats, Ints
 from modewatch.models.schema.events import UNSEEN_CATEGORY
@@ -45,7 +46,8 @@ def _earlier_occupancy(
             recoded = np.array([*codes, UNSEEN_CATEGORY])[np.nan_to_num(values).astype(np.int64)]
             values = np.where(np.isnan(values), np.nan, recoded)
         translated[:, index] = values
-    emissions = Emissions(earlier.hmm).log_likelihoods(Encoder(earlier.sensors).encode(translated))
+    rows = with_lags(earlier.hmm.lags, Encoder(earlier.sensors).encode(translated), offsets)
+    emissions = Emissions(earlier.hmm).log_likelihoods(rows)
     return smooth(earlier.hmm.start, earlier.hmm.transition, emissions, offsets).occupancy
 
 

@@ -50,8 +50,8 @@ class Batch:
         columns = np.ones((len(levels) + 1, len(standard)))
         columns[:-1] = np.where(missing, 0, standard).T
         surprise = np.where(levels > 0, np.log(np.maximum(levels, 1)), np.log(np.pi * (1 + standard**2)))
-        rubbish = np.log(_RUBBISH_RATE) - np.where(missing, 0, surprise).sum(axis=1)
-        read, entry = missing.sum(axis=1) < len(levels), (~slices.opens).astype(np.int64)
+        rubbish = np.log(_RUBBISH_RATE) - np.where(missing, 0, surprise)[:, : units.scored].sum(axis=1)
+        read, entry = missing[:, : units.scored].sum(axis=1) < units.scored, (~slices.opens).astype(np.int64)
         return cls(
             units, standard, columns, read, rubbish, rows, slices.offsets, entry, int(read[rows].sum())
         )

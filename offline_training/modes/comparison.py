@@ -7,6 +7,7 @@ import numpy as np
 from modewatch.models.errors import InputError
 from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.hmm.inference import forward
+from modewatch.models.hmm.lags import with_lags
 from modewatch.models.hmm.model import Hmm
 from modewatch.models.records import Floats
 from modewatch.offline_training.modes.sequences import Sequences
@@ -24,7 +25,7 @@ class Difference(NamedTuple):
 
 def log_likelihoods(hmm: Hmm, sequences: Sequences) -> Floats:
     """(S,) log p(sequence), in nats."""
-    emitted = Emissions(hmm).log_likelihoods(sequences.values)
+    emitted = Emissions(hmm).log_likelihoods(with_lags(hmm.lags, sequences.values, sequences.offsets))
     return forward(hmm.start, hmm.transition, emitted, sequences.offsets).log_likelihood
 
 

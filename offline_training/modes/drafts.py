@@ -8,7 +8,7 @@ import numpy as np
 
 from modewatch.models.hmm import graphs
 from modewatch.models.hmm.model import Hmm
-from modewatch.models.hmm.packing import CENTRE, RATE, SPREAD, Packed, lay_out, pack, unpack
+from modewatch.models.hmm.packing import RATE, SPREAD, Packed, lay_out, pack, unpack
 from modewatch.models.records import Floats
 from modewatch.offline_training.modes.networks.units import Units
 
@@ -24,10 +24,10 @@ class Draft:
     transition: Floats
 
     @classmethod
-    def plain(cls, levels: graphs.Levels, numbers: Sequence[Floats], outliers: bool) -> Self:
+    def plain(cls, units: Units, numbers: Sequence[Floats], outliers: bool) -> Self:
         """Modes with no arcs, any of which follows any other."""
-        structures = (((),) * len(levels),) * len(numbers)
-        packed = lay_out(levels, structures, _first_outliers(levels, outliers))._replace(
+        structures = (((),) * len(units.levels),) * len(numbers)
+        packed = lay_out(units.levels, structures, _first_outliers(units, outliers), units.scored)._replace(
             numbers=np.array(numbers)
         )
         even = np.full((len(numbers) + 2, len(numbers)), 1 / len(numbers))
@@ -35,7 +35,7 @@ class Draft:
 
     @classmethod
     def of(cls, hmm: Hmm, units: Units, outliers: bool) -> Self:
-        packed = pack(units.to_standard(hmm))._replace(outliers=_first_outliers(hmm.levels, outliers))
+        packed = pack(units.to_standard(hmm))._replace(outliers=_first_outliers(units, outliers))
         starts = np.array([hmm.start, np.full(hmm.modes, 1 / hmm.modes)])
         return cls(tuple(network.structure for network in hmm.networks), packed, starts, hmm.transition)
 
@@ -49,11 +49,14 @@ class Draft:
 
     @property
     def network_parameters(self) -> list[int]:
-        levels = self.levels
-        return [graphs.network_parameters(levels, structure) for structure in self.structures]
+        """Those that the likelihood of complete rows depends on, which the lags' own nodes are not."""
+        levels, scored = self.levels, self.packed.scored
+        return [graphs.network_parameters(levels, structure[:scored]) for structure in self.structures]
 
     def finished(self, units: Units) -> Hmm:
-        return units.from_standard(unpack(self.packed, self.structures, self.starts[0], self.transition))
+        return units.from_standard(
+            unpack(self.packed, self.structures, self.starts[0], self.transition, units.lags)
+        )
 
     def take(self, modes: Sequence[int]) -> Self:
         """These modes in this order. One named twice shares its probability between the copies."""
@@ -66,7 +69,7 @@ class Draft:
 
     def with_networks(self, networks: Sequence[tuple[graphs.Structure, Floats]]) -> Self:
         structures = tuple(structure for structure, _ in networks)
-        packed = lay_out(self.levels, structures, self.packed.outliers)
+        packed = lay_out(self.levels, structures, self.packed.outliers, self.packed.scored)
         for row, (_, numbers) in zip(packed.numbers, networks, strict=True):
             row[: len(numbers)] = numbers[: len(row)]
         return replace(self, structures=structures, packed=packed)
@@ -76,11 +79,8 @@ class Draft:
         return list(zip(self.structures, self.packed.numbers, strict=True))
 
 
-def _first_outliers(levels: graphs.Levels, wanted: bool) -> Floats:
-    outliers = np.empty((3, len(levels)))
-    outliers[RATE], outliers[CENTRE], outliers[SPREAD] = (
-        wanted * min(LEAST_OUTLIER_RATE, 0.1 / len(levels)),
-        0,
-        1,
-    )
+def _first_outliers(units: Units, wanted: bool) -> Floats:
+    outliers = np.zeros((3, len(units.levels)))
+    outliers[RATE, : units.scored] = wanted * min(LEAST_OUTLIER_RATE, 0.1 / units.scored)
+    outliers[SPREAD] = 1
     return outliers

@@ -187,8 +187,9 @@ def maximise(draft: Draft, totals: Totals, floor: Floats) -> Draft:
     packed = draft.packed
     outliers = packed.outliers.copy()
     if outliers[RATE].any():
-        most = min(_MOST_OUTLIER_RATE, 0.2 / len(floor))
-        outliers[RATE] = np.clip(totals.wild / (totals.readings + 1), LEAST_OUTLIER_RATE, most)
+        most = min(_MOST_OUTLIER_RATE, 0.2 / packed.scored)
+        rates = totals.wild[: packed.scored] / (totals.readings + 1)
+        outliers[RATE, : packed.scored] = np.clip(rates, LEAST_OUTLIER_RATE, most)
     numbers = estimate(packed, table_cells(packed), totals.tallies, floor)
     starts = probabilities(totals.starts)
     packed = packed._replace(numbers=numbers, outliers=outliers)
@@ -234,13 +235,17 @@ def best_structures(draft: Draft, data: Batches, family: str, effort: Effort) ->
     """The family's arcs with the best expected score."""
     levels, modes = data.units.levels, range(draft.modes)
     empty: Structure = ((),) * len(levels)
-    if family == "independent":
+    lagged = [lag.variable for lag in data.units.lags]
+    if family == "independent" and not lagged:
         return (empty,) * draft.modes
     neighbours = mode_scores(draft, data, float(family != "tree"), effort.regimes_apart)
 
     def searched(scores: search.Neighbours, present: Structure) -> Structure:
+        if family == "independent":
+            return search.with_own_lags(levels, scores, empty[: data.units.scored], lagged)
         if family == "tree":
-            return search.spanning_tree(levels, scores)
+            tree = search.spanning_tree(levels[: data.units.scored], scores)
+            return search.with_own_lags(levels, scores, tree, lagged)
         return search.best_network(levels, scores, [present, empty] if effort.from_empty else [present])
 
     if family == "shared":
@@ -252,7 +257,7 @@ def best_structures(draft: Draft, data: Batches, family: str, effort: Effort) ->
 
 def rewire(draft: Draft, data: Batches, structures: tuple[Structure, ...]) -> Draft:
     """One EM iteration whose M step is for other arcs."""
-    layout = lay_out(data.units.levels, structures, draft.packed.outliers)
+    layout = lay_out(data.units.levels, structures, draft.packed.outliers, data.units.scored)
     rewired = replace(draft, structures=structures, packed=layout)
     return maximise(rewired, total(draft, data, layout), data.units.floor)
 

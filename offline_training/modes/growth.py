@@ -36,7 +36,7 @@ class Grower:
         """The fit with one mode."""
         units = self._batch.units
         numbers = plain_numbers(units.levels, self._batch.values, units.floor)
-        return self._settle(Draft.plain(units.levels, [numbers], self._outliers))
+        return self._settle(Draft.plain(units, [numbers], self._outliers))
 
     def resize(self, draft: Draft, modes: int) -> Fit:
         """A fit with another number of modes, near the draft's own."""
@@ -97,7 +97,7 @@ class Grower:
         Where modes overlap, structural EM locks up: the arcs decide which rows a mode gets, and those rows
         confirm the arcs. Some rounds on generous networks, each in a new order, let the rows move.
         """
-        draft, levels = fit.draft, fit.draft.levels
+        draft, levels, scored = fit.draft, fit.draft.levels, fit.draft.packed.scored
         weights = em.expect(draft, self._batch).weights
         if (
             self._family == "independent"
@@ -110,10 +110,10 @@ class Grower:
             scores = [neighbours(mode) for mode in range(draft.modes)]
             if self._family == "shared":
                 structures = [
-                    search.in_random_order(levels, search.summed(scores), self._random)
+                    search.in_random_order(levels, scored, search.summed(scores), self._random)
                 ] * draft.modes
             else:
-                structures = [search.in_random_order(levels, each, self._random) for each in scores]
+                structures = [search.in_random_order(levels, scored, each, self._random) for each in scores]
             draft = em.refine(
                 em.rewire(draft, self._data, tuple(structures)), self._data, 0, _SHAKE_ITERATIONS
             ).draft

@@ -5,6 +5,7 @@ import numpy as np
 from modewatch.models.chain import Chain
 from modewatch.models.hmm.emissions import Emissions
 from modewatch.models.hmm.inference import smooth
+from modewatch.models.hmm.lags import with_lags
 from modewatch.models.hmm.model import Hmm
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.offline_training.histories.sequences import SequenceBounds
@@ -19,7 +20,7 @@ def fit_chain(hmm: Hmm, encoded: Floats, bounds: SequenceBounds, kinds: int) -> 
 
     The hazards are fitted by EM. A sequence that was censored counts as survival at each of its steps.
     """
-    emissions = Emissions(hmm).log_likelihoods(encoded)
+    emissions = Emissions(hmm).log_likelihoods(with_lags(hmm.lags, encoded, bounds.offsets))
     occupancy = smooth(hmm.start, hmm.transition, emissions, bounds.offsets).occupancy
     modes = tuple(range(hmm.modes))
     if not kinds:

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from modewatch.models.errors import InputError
-from modewatch.models.hmm.model import Hmm, SelectionPoint
+from modewatch.models.hmm.lags import with_lags
+from modewatch.models.hmm.model import Hmm, Lag, SelectionPoint
+from modewatch.models.records import Floats
 from modewatch.models.schema.spelling import counted
 from modewatch.offline_training.modes import em, validation
 from modewatch.offline_training.modes.batches import Batch, Batches
@@ -57,6 +59,7 @@ def learn_modes(
     start_from: Hmm | None = None,
     most_modes: int = USUAL_MOST_MODES,
     outliers: bool = True,
+    lags: tuple[Lag, ...] = (),
     progress: Callable[[str], None] = lambda _: None,
 ) -> LearnedModes:
     """Learn an HMM of one of the `FAMILIES`. The same seed gives the same model on any number of cores.
@@ -64,9 +67,15 @@ def learn_modes(
     Without `modes`, cross-validation chooses up to `most_modes`; `thorough` does that by the paper's ten
     folds and thirty restarts. With `start_from`, EM goes on from that model's modes, in their order.
     Modes that the data leave empty are dropped. `outliers=False` leaves the outlier mixture out.
+    Each mode may take any of the `lags` as parents: see `lags_for`.
     """
     _check(sequences, modes, family, start_from, most_modes)
-    cost, readings = _costs(sequences)
+    if start_from is not None and start_from.row_variables[len(start_from.levels) :] != [
+        lag.variable for lag in lags
+    ]:
+        raise InputError("The earlier model has other lags. Train without starting from it.")
+    values = with_lags(lags, sequences.values, sequences.offsets)
+    cost, readings = _costs(values, len(sequences.levels))
     if readings < max(modes or 1, 1):
         advice = f"Ask for at most {readings} modes." if readings else "Check the sensor columns."
         raise InputError(f"There are only {readings} steps with a reading to learn modes from. {advice}")
@@ -76,8 +85,8 @@ def learn_modes(
         slices = whole(sequences)
         large = draw(slices, cost, _STRUCTURE_BUDGET, random)
         small = draw(slices, cost, _SELECTION_BUDGET, random)
-        units = Units.of(sequences.levels, sequences.values[large.rows])
-        learner = _Learner(sequences, small, units, family, outliers, random, pool, progress)
+        units = Units.of(sequences.levels, sequences.values[large.rows], lags)
+        learner = _Learner(values, small, units, family, outliers, random, pool, progress)
         curve: tuple[SelectionPoint, ...] = ()
         if start_from is not None:
             draft = learner.resized(Draft.of(start_from, units, outliers), modes or start_from.modes)
@@ -95,7 +104,7 @@ def learn_modes(
 
 @dataclass(frozen=True)
 class _Learner:
-    sequences: Sequences
+    values: Floats
     sample: Slices
     units: Units
     family: str
@@ -106,7 +115,7 @@ class _Learner:
 
     @cached_property
     def batch(self) -> Batch:
-        return Batch.of(self.sequences.values, self.sample, self.units)
+        return Batch.of(self.values, self.sample, self.units)
 
     def grower(self, batch: Batch) -> Grower:
         return Grower(batch, self.family, self.outliers, self.random.spawn(1)[0])
@@ -118,7 +127,7 @@ class _Learner:
         """Drafts with the number of modes that cross-validation chooses, and its curve."""
         # Half of plenty of data tells nearly as much as all of it, and two folds cost no more than one fit.
         count = validation.PAPER_FOLDS if thorough else 4 if self.batch.readings < 5_000 else 2
-        folds = validation.Folds.of(self.sequences.values, self.sample, self.units, count, self.random)
+        folds = validation.Folds.of(self.values, self.sample, self.units, count, self.random)
         if most == 1 or not folds.readings.any():
             return self.fresh(1, thorough), ()
         growers = [self.grower(fold.training) for fold in folds.folds]
@@ -165,7 +174,7 @@ class _Learner:
     def final(self, draft: Draft, slices: Slices, wanted: int | None) -> Fit:
         """Run structural EM to the end. Modes that empty are dropped, or replaced if a number is wanted."""
         self.progress(f"fitting {counted(draft.modes, 'mode')}")
-        data = Batches.of(self.sequences.values, slices, self.units, self.pool, hold=True)
+        data = Batches.of(self.values, slices, self.units, self.pool, hold=True)
         fit, replacements = em.fit(draft, data, self.family, _FINAL), 2
         while len(fit.empty) and fit.draft.modes > 1:
             draft = fit.draft.take(np.delete(range(fit.draft.modes), fit.totals.sizes.argmin()).tolist())
@@ -179,7 +188,7 @@ class _Learner:
     def polished(self, fit: Fit, slices: Slices, passes: int) -> Fit:
         """Go on with the arcs held, on data too large to keep ready."""
         self.progress(f"refining on all {slices.length.sum():,} steps")
-        data = Batches.of(self.sequences.values, slices, self.units, self.pool, hold=False)
+        data = Batches.of(self.values, slices, self.units, self.pool, hold=False)
         more = em.refine(fit.draft, data, GROWING.tolerance, passes)
         return Fit(
             more.draft, more.totals, fit.iterations + more.iterations, fit.converged and more.converged
@@ -203,14 +212,15 @@ def _check(sequences: Sequences, modes: int | None, family: str, start: Hmm | No
         raise InputError("The earlier model has other sensors or categories. Train without starting from it.")
 
 
-def _costs(sequences: Sequences) -> tuple[NDArray[np.float32], int]:
+def _costs(values: Floats, scored: int) -> tuple[NDArray[np.float32], int]:
     """What each row costs EM, and how many have a reading. Done in slices, as there may be very many."""
-    rows, sensors = sequences.values.shape
+    rows, sensors = values.shape
     by_missing = np.full(sensors + 1, _ROW_OVERHEAD + _INCOMPLETE_FACTOR * sensors, np.float32)
     by_missing[0], by_missing[-1] = _ROW_OVERHEAD + sensors, _GAP_COST
     cost, readings = np.empty(rows, np.float32), 0
     for first in range(0, rows, 100_000):
-        missing = sensors - np.isfinite(sequences.values[first : first + 100_000]).sum(axis=1)
+        known = np.isfinite(values[first : first + 100_000])
+        missing = np.where(known[:, :scored].any(axis=1), sensors - known.sum(axis=1), sensors)
         cost[first : first + 100_000] = by_missing[missing]
         readings += int((missing < sensors).sum())
     return cost, readings

@@ -17,7 +17,7 @@ class SplitProposer:
         self._batch, self._random = batch, random
         features: list[Floats] = []
         continuous = []
-        for level, column in zip(batch.units.levels, batch.values.T, strict=True):
+        for level, column in zip(batch.units.levels[: batch.units.scored], batch.values.T, strict=False):
             own = _indicators(level, column) if level else [column]
             features += own
             continuous += [not level] * len(own)

@@ -140,7 +140,7 @@ def random_drafts(batch: Batch, modes: int, outliers: bool, random: np.random.Ge
                 cloud[:, variable] = random.choice(len(law), len(cloud), p=law)
             numbers.append(plain_numbers(units.levels, cloud, units.floor))
         chain = random.dirichlet(np.ones(modes), modes + 2)
-        plain = Draft.plain(units.levels, numbers, outliers)
+        plain = Draft.plain(units, numbers, outliers)
         drafts.append(Draft(plain.structures, plain.packed, chain[:2], chain[2:]))
     return drafts
 
@@ -191,7 +191,8 @@ def _while_helpful(
 def choose(folds: Folds, tried: list[ModeCountTrial]) -> tuple[ModeCountTrial, tuple[SelectionPoint, ...]]:
     """The smallest number of modes within a standard error of the best, or fewer if the score only creeps."""
     curve = _curve(folds.readings, tried)
-    chosen, levels = _near_best(curve), tried[0].drafts[0].levels
+    chosen, first = _near_best(curve), tried[0].drafts[0]
+    levels = first.levels[: first.packed.scored]
     levels_off = curve[chosen].modes <= _FREE_MODES and chosen + _PATIENCE < len(curve)
     if levels_off or all(levels):
         return tried[chosen], curve

@@ -60,7 +60,9 @@ def draw_automaton(model: Model, networks: Networks) -> Automaton:
     columns = count if count <= _ONE_ROW else math.ceil(count / 2)
     width = min(max(_PAGE / columns - _GAP, _NARROWEST), _WIDEST)
     named = networks.names_fit(width)
-    drawings = [networks.small(mode, width) if networks.links else None for mode in range(count)]
+    drawings = [
+        networks.small(mode, width) if networks.links or networks.lagged else None for mode in range(count)
+    ]
     names = [wrapped(mode.name, int((width - 16) / 6.9)) for mode in model.modes]
     header = _HEADER + _LINE * max(map(len, names))
     height = header + (drawings[0].height if drawings[0] else 0) + (_FOOTER if model.kinds else 4)

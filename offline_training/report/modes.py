@@ -77,7 +77,7 @@ def mode_sections(model: Model, networks: Networks) -> list[ModeSection]:
                 traits=sorted(notable, key=lambda contrast: -abs(contrast.shift))[:_MOST_TRAITS],
                 only_linked=only_linked,
                 only_unlinked=only_unlinked,
-                network=networks.large(index) if networks.links else None,
+                network=networks.large(index) if networks.links or networks.lagged else None,
                 passage=passage_chart(profile.passage, model.layout, 340) if profile.passage else None,
             )
         )

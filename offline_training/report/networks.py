@@ -26,6 +26,8 @@ class Node(NamedTuple):
     label_at: complex
     anchor: str = "middle"
     turn: float = 0.0
+    follows: str = ""
+    """The sensors whose previous readings are its parents."""
 
 
 class Link(NamedTuple):
@@ -81,9 +83,11 @@ class Networks:
     def __init__(self, model: Model) -> None:
         self.names = [sensor.name for sensor in model.sensors]
         self._arcs = [
-            {arc: _strength(network, model.hmm.levels, *arc) for arc in network.arcs}
-            for network in model.hmm.networks
+            {arc: _strength(network, model.hmm.row_levels, *arc) for arc in model.hmm.links(mode)}
+            for mode, network in enumerate(model.hmm.networks)
         ]
+        self._lag_arcs = [model.hmm.lag_arcs(mode) for mode in range(model.hmm.modes)]
+        self.lagged = any(self._lag_arcs)
         # An arc's direction often cannot be told from data, so modes are compared without it.
         self._modes_with = Counter(frozenset(arc) for arcs in self._arcs for arc in arcs)
         affinity = np.zeros((len(self.names),) * 2)
@@ -154,7 +158,8 @@ class Networks:
         turn: float = 0.0,
     ) -> Node:
         linked = any(sensor in arc for arc in self._arcs[mode])
-        return Node(at, radius, self.names[sensor], linked, label, label_at, anchor, turn)
+        follows = ", ".join(self.names[parent] for parent, child in self._lag_arcs[mode] if child == sensor)
+        return Node(at, radius, self.names[sensor], linked, label, label_at, anchor, turn, follows)
 
     def _links(self, mode: int, nodes: list[Node]) -> list[Link]:
         links = []

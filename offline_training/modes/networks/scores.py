@@ -51,6 +51,12 @@ class FamilyScores:
             scores = (self._tables if self._levels[child] else self._regressions)(child, parents)
             if len(parents) >= MOST_PARENTS:
                 scores[np.setdiff1d(np.arange(len(scores)), (child, *parents), assume_unique=True)] = -np.inf
+            if child >= self._units.scored:
+                # The past cannot depend on the present. And arcs among lags, which matter only where some are
+                # missing, must not use up the cells that tables may have.
+                barred = (np.arange(len(scores)) < self._units.scored) | (self._levels > 0)
+                barred[child] = False
+                scores[barred] = -np.inf
             self._known[child, parents] = scores
         return self._known[child, parents]
 

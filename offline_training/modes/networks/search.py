@@ -69,7 +69,7 @@ def _tabu_search(levels: Levels, neighbours: Neighbours, start: Structure) -> tu
 
 def spanning_tree(levels: Levels, neighbours: Neighbours) -> Structure:
     """Chow and Liu's tree by Prim's method, categorical variables first as they take no other parents."""
-    scores = np.array([neighbours(child, ()) for child in range(len(levels))])
+    scores = np.array([neighbours(child, ())[: len(levels)] for child in range(len(levels))])
     gains = scores - scores.diagonal()[:, None]
     structure: Structure = ((),) * len(levels)
     joined = np.zeros(len(levels), np.bool_)
@@ -88,9 +88,24 @@ def spanning_tree(levels: Levels, neighbours: Neighbours) -> Structure:
     return structure
 
 
-def in_random_order(levels: Levels, neighbours: Neighbours, random: np.random.Generator) -> Structure:
-    """Shuffle the variables, and let each take its best parents among those before it."""
+def with_own_lags(
+    levels: Levels, neighbours: Neighbours, within: Structure, lagged: Sequence[int]
+) -> Structure:
+    """Add nodes for the lags of these variables, and an arc from each to its own variable where it gains."""
+    structure = within + ((),) * len(lagged)
+    for lag, child in enumerate(lagged, len(within)):
+        scores, proposal = neighbours(child, structure[child]), _toggled(structure, [(child, lag)])
+        if scores[lag] > scores[child] + _LEAST_GAIN and affordable(levels, proposal):
+            structure = proposal
+    return structure
+
+
+def in_random_order(
+    levels: Levels, scored: int, neighbours: Neighbours, random: np.random.Generator
+) -> Structure:
+    """Shuffle the variables, lags first, and let each take its best parents among those before it."""
     rank = random.random(len(levels)) + (np.array(levels) == 0)
+    rank[scored:] -= 2
     structure: Structure = ((),) * len(levels)
     for child in range(len(levels)):
         while len(structure[child]) < MOST_PARENTS:

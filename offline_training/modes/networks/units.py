@@ -7,7 +7,7 @@ import numpy as np
 
 from modewatch.models.hmm import graphs
 from modewatch.models.hmm.marginals import FARTHEST
-from modewatch.models.hmm.model import Hmm, Network, Outliers, ProbabilityTable, Regression
+from modewatch.models.hmm.model import Hmm, Lag, Network, Outliers, ProbabilityTable, Regression
 from modewatch.models.records import Floats
 
 _LEAST_DEVIATION = 1e-4
@@ -23,9 +23,17 @@ class Units:
     scale: Floats
     floor: Floats
     """(D,) the least variance that a mode may give each variable, in standard units."""
+    lags: tuple[Lag, ...] = ()
+    """The last of the D variables. They are applied to readings, so they stay in the readings' units."""
+
+    @property
+    def scored(self) -> int:
+        """How many variables come before the lags."""
+        return len(self.levels) - len(self.lags)
 
     @classmethod
-    def of(cls, levels: graphs.Levels, values: Floats) -> Self:
+    def of(cls, levels: graphs.Levels, values: Floats, lags: tuple[Lag, ...] = ()) -> Self:
+        """Of variables with these levels, and then of the lags, each in its variable's units."""
         centre, scale, floor = np.zeros(len(levels)), np.ones(len(levels)), np.ones(len(levels))
         for variable in graphs.continuous(levels, range(len(levels))):
             readings = values[:, variable][np.abs(values[:, variable]) < FARTHEST]
@@ -33,7 +41,8 @@ class Units:
                 centre[variable], spread = _centre_and_scale(readings)
                 scale[variable] = max(spread, 1 / FARTHEST)
                 floor[variable] = _least_deviation(readings, scale[variable]) ** 2
-        return cls(levels, centre, scale, floor)
+        source = [*range(len(levels)), *(lag.variable for lag in lags)]
+        return cls(tuple(levels[v] for v in source), centre[source], scale[source], floor[source], lags)
 
     def standardise(self, values: Floats) -> Floats:
         """Infinite readings and codes outside a variable's categories become missing."""
@@ -78,11 +87,12 @@ def _least_deviation(readings: Floats, scale: float) -> float:
 
 def _rescaled(hmm: Hmm, shift: Floats, factor: Floats) -> Hmm:
     """The law of shift + factor * x."""
+    levels, own = hmm.row_levels, slice(len(hmm.levels))
 
     def rescale(child: int, node: ProbabilityTable | Regression) -> ProbabilityTable | Regression:
         if isinstance(node, ProbabilityTable):
             return node
-        regressors = list(graphs.continuous(hmm.levels, node.parents))
+        regressors = list(graphs.continuous(levels, node.parents))
         weights = node.weights * factor[child] / factor[regressors]
         return Regression(
             parents=node.parents,
@@ -96,5 +106,7 @@ def _rescaled(hmm: Hmm, shift: Floats, factor: Floats) -> Hmm:
         for network in hmm.networks
     )
     old = hmm.outliers
-    outliers = old and Outliers(rate=old.rate, centre=shift + factor * old.centre, spread=factor * old.spread)
+    outliers = old and Outliers(
+        rate=old.rate, centre=shift[own] + factor[own] * old.centre, spread=factor[own] * old.spread
+    )
     return hmm.model_copy(update={"networks": networks, "outliers": outliers})

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.times import format_time
+from modewatch.offline_training import api
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.logs.writing import to_frame
 from modewatch.offline_training.prediction import PredictionOptions, predict
@@ -95,6 +96,15 @@ def announced(bench):
     return sorted(changes, key=lambda change: change["machine"])
 
 
+@pytest.fixture(scope="module", params=["plain", "lags"])
+def model(printers, request):
+    if request.param == "plain":
+        return printers.model
+    lagged = api.train(api.simulate(printers=10, days=6), modes=4, lags=True, forecaster="phases")
+    assert lagged.hmm.lag_arcs(0) and lagged.forecasts.phases
+    return lagged
+
+
 @settings(max_examples=60)
 @given(
     seed=st.integers(0, 2**32),
@@ -104,9 +114,9 @@ def announced(bench):
     lateness=st.sampled_from([0.0, 0.0, 0.5 * STEP, 7.0 * STEP]),
 )
 def test_split_repeated_batched_and_shuffled_readings_give_predicts_results(
-    printers, seed, per_step, own_clocks, pieces, lateness
+    printers, model, seed, per_step, own_clocks, pieces, lateness
 ):
-    random, model = np.random.default_rng(seed), printers.model
+    random = np.random.default_rng(seed)
     log = make_log(printers, random, per_step, own_clocks)
     events = split(log.events, random, pieces)
     events = events.take(np.flatnonzero(events.reads | (events.marks != 0)))
