@@ -17,6 +17,7 @@ from modewatch.models.stages.admission import Admission, Judged
 from modewatch.models.stages.change_detection import Change, ChangeDetector
 from modewatch.models.stages.filtering import Filter
 from modewatch.models.stages.holding import Ordered
+from modewatch.models.stages.lagging import Lagger
 from modewatch.models.stages.means import RunningMeans, Signals
 from modewatch.models.stages.outlook import Outlook
 from modewatch.models.stages.state import StateBlocks, States
@@ -75,11 +76,12 @@ class Tracker:
         blocks = self.blocks = StateBlocks()
         self.admission = Admission(blocks, model.layout, model.clock, lateness)
         self._stepper = Stepper(blocks, model.layout, model.clock, self.renews.tolist())
+        self._lagger = Lagger(blocks, "modes", model.hmm.lags)
         self._modes = Filter(blocks, "modes", model.chain, model.clock.gaps_advance)
         self._phases = Filter(blocks, "phases", phases, model.clock.gaps_advance) if phases else None
         names = [sensor.name for sensor in model.sensors]
         self._changes = ChangeDetector(blocks, model.confirmation, self._emissions, names)
-        self._surprise = SurpriseCounter(blocks, model.surprise)
+        self._surprise = SurpriseCounter(blocks, model.surprise, model.hmm.row_variables)
         self._means = RunningMeans(blocks, signals)
         self._condition = ConditionStages(blocks, model, model.health) if model.health else None
 
@@ -181,7 +183,7 @@ class Tracker:
             # A machine back from a long silence is met afresh.
             steps = steps._replace(readings=checked.trusted, first=steps.first | checked.returns)
             bounded, outside = checked.bounded, checked.outside
-        encoded = self._encoder.encode(bounded)
+        encoded = self._lagger.advance(rows, steps, self._encoder.encode(bounded))
         emissions = self._emissions.log_likelihoods(encoded)
         # Readings since a late mark have already told the mode filter what that maintenance did.
         belief, evidence = self._modes.advance(rows, steps, steps.marks & ~steps.late_marks, new, emissions)

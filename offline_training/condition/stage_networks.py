@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.hmm.inference import smooth_rows
-from modewatch.models.hmm.model import Hmm
+from modewatch.models.hmm.model import Hmm, Lag
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.offline_training.modes import em
 from modewatch.offline_training.modes.batches import Batch, Batches
@@ -27,6 +27,8 @@ class Paths(NamedTuple):
     """Sequences of residuals, with a first guess at each step's state."""
 
     values: Floats
+    """With their lags."""
+    lags: tuple[Lag, ...]
     slices: Slices
     guess: Ints
     ending: Ints
@@ -42,10 +44,12 @@ class Paths(NamedTuple):
 
 
 def fit_stage_networks(paths: Paths) -> Hmm:
-    states, levels = 1 + paths.stages * paths.kinds, (0,) * paths.values.shape[1]
-    units = Units.of(levels, paths.values[paths.slices.rows])
+    states, levels = 1 + paths.stages * paths.kinds, (0,) * (paths.values.shape[1] - len(paths.lags))
+    units = Units.of(levels, paths.values[paths.slices.rows], paths.lags)
     batch = Batch.of(paths.values, paths.slices, units)
-    draft = Draft.plain(levels, [plain_numbers(levels, batch.values, units.floor)] * states, outliers=True)
+    draft = Draft.plain(
+        units, [plain_numbers(units.levels, batch.values, units.floor)] * states, outliers=True
+    )
     occupancy = np.eye(states)[paths.guess[paths.slices.rows]] + 1e-3 / states
     moves = occupancy[:-1].T @ occupancy[1:]
     ended = paths.ending >= 0
