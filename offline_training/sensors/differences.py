@@ -13,8 +13,9 @@ from modewatch.models.sensors import Sensor
 
 _MOST_NUMBERS = 2_000_000
 _MOST_LEVELS = 6
-_STANDARD_ERRORS = 3.0
-"""A smaller difference may be chance."""
+_STEADY = 0.01
+"""A spread under this share of the modes' usual one is none."""
+_FEWEST_VARYING = 5
 _CLEAR_CORRELATION = 0.25
 _SURE = 0.98
 """Correlations beyond this are alike to a reader."""
@@ -46,7 +47,7 @@ class _Statistics(NamedTuple):
 
 class _Difference(NamedTuple):
     position: Floats
-    """(G,) on a scale where n rows give a standard error of about 1 / sqrt(n), so that all kinds compare."""
+    """(G,) in about standard deviations, so that all kinds compare. NaN where it cannot be told."""
     words: Callable[[], list[str]]
 
 
@@ -66,15 +67,8 @@ def tell_apart(
         _measure(now, before, occupancy[rows, mode], occupancy[rows - 1, mode]) for mode in range(len(sizes))
     )
     statistics = _Statistics._make(map(np.array, zip(*each_mode, strict=True)))
-    chance = _STANDARD_ERRORS * np.sqrt(1 / sizes[:, None] + 1 / sizes)
-
-    def strength(difference: _Difference) -> float:
-        gaps = np.abs(difference.position[:, None] - difference.position)
-        return float(gaps.max()) if np.isfinite(gaps).all() and (gaps > chance).any() else 0.0
-
-    for difference in sorted(
-        filter(strength, _differences(features, statistics)), key=strength, reverse=True
-    ):
+    differences = [each for each in _differences(features, statistics) if np.ptp(each.position) > 0]
+    for difference in sorted(differences, key=lambda each: -np.ptp(each.position)):
         if len(set(words := difference.words())) > 1:
             return words
     return None
@@ -108,10 +102,13 @@ def _measure(now: Floats, before: Floats, weights: Floats, weights_before: Float
         mean = weights @ np.nan_to_num(now) / (weights @ read)
         apart, apart_before = np.nan_to_num(now - mean), np.nan_to_num(before - mean)
         squares = (weights * apart.T**2) @ read
-        stays = weights * weights_before
+        stays, spread = weights * weights_before, np.sqrt(squares.diagonal() / (weights @ read))
+        # The faint weights of other modes' rows would give a steady feature correlations.
+        varying = np.minimum(weights @ (apart > 0), weights @ (apart < 0))
+        apart[:, varying < _FEWEST_VARYING] = np.nan
         return _Statistics(
             mean,
-            np.sqrt(squares.diagonal() / (weights @ read)),
+            spread,
             (weights * apart.T) @ apart / np.sqrt(squares * squares.T),
             stays
             @ (apart * apart_before)
@@ -122,7 +119,8 @@ def _measure(now: Floats, before: Floats, weights: Floats, weights_before: Float
 
 def _differences(features: Sequence[_Feature], statistics: _Statistics) -> Iterator[_Difference]:
     def correlated(correlation: Floats) -> Floats:
-        return np.asarray(np.arctanh(correlation.clip(-_SURE, _SURE)))
+        # Halved, since a level or a share is easier to check on a machine.
+        return np.asarray(np.arctanh(correlation.clip(-_SURE, _SURE)) / 2)
 
     for index, feature in enumerate(features):
         mean, spread, persistence = (
@@ -134,7 +132,10 @@ def _differences(features: Sequence[_Feature], statistics: _Statistics) -> Itera
             # The least spread stands in for modes that each hold one value exactly.
             usual = max(np.sqrt((spread**2).mean()), 1e-6 * np.ptp(mean), 1e-150)
             yield _Difference(mean / usual, partial(_levels, feature, mean))
-            yield _Difference(np.log(spread + 0.01 * usual), partial(_spreads, feature, mean, spread))
+            yield _Difference(
+                np.log(spread + _STEADY * usual),
+                partial(_spreads, feature, mean, spread * (spread > _STEADY * usual)),
+            )
         yield _Difference(correlated(persistence), partial(_pasts, feature, persistence))
     for (i, one), (j, other) in combinations(enumerate(features), 2):
         if one.column != other.column:
@@ -152,28 +153,26 @@ def _levels(feature: _Feature, mean: Floats) -> list[str]:
 
 def _spreads(feature: _Feature, mean: Floats, spread: Floats) -> list[str]:
     widths = (feature.sensor.decode(mean + spread) - feature.sensor.decode(mean - spread)) / 2
-    return [f"{feature.name} varies by {float(f'{width:.2g}'):g}" for width in widths]
+    return [
+        f"{feature.name} varies by {float(f'{width:.2g}'):g}" if width else f"steady {feature.name}"
+        for width in widths
+    ]
 
 
 def _pasts(feature: _Feature, persistence: Floats) -> list[str]:
     ways = ("alternates", "changes at random", "changes slowly")
-    return [f"{feature.name} {way}" for way in _by_sign(persistence, ways)]
+    return [f"{feature.name} {way}" for way in _by_sign(persistence, ways, "has autocorrelation")]
 
 
 def _links(one: _Feature, other: _Feature, correlation: Floats) -> list[str]:
     ways = ("move oppositely", "unrelated", "move together")
-    return [f"{one.name} and {other.name} {way}" for way in _by_sign(correlation, ways)]
+    return [f"{one.name} and {other.name} {way}" for way in _by_sign(correlation, ways, "have correlation")]
 
 
-def _by_sign(correlation: Floats, ways: tuple[str, str, str]) -> list[str]:
-    """Words for negative, no and positive correlation, with its size where they would all be the same."""
+def _by_sign(correlation: Floats, ways: tuple[str, str, str], measure: str) -> list[str]:
+    """Words for negative, no and positive correlation, or its size where those would all be the same."""
     words = [ways[1 + int(np.sign(each)) * int(abs(each) > _CLEAR_CORRELATION)] for each in correlation]
-    if len(set(words)) > 1:
-        return words
-    return [
-        f"{word} with correlation {round(each, 1) + 0.0:g}"
-        for word, each in zip(words, correlation, strict=True)
-    ]
+    return words if len(set(words)) > 1 else [f"{measure} {round(each, 1) + 0.0:g}" for each in correlation]
 
 
 def _rounded(numbers: Floats) -> list[str]:

@@ -53,6 +53,10 @@ def wider(columns):
     columns[0] *= 3
 
 
+def frozen(columns):
+    columns[0] = 0
+
+
 def linked(columns):
     columns[1] = 0.8 * columns[0] + 0.6 * columns[1]
 
@@ -70,6 +74,7 @@ def more_often_open(columns):
     [
         (higher, ["flow near 60", "flow near 63"]),
         (wider, ["flow varies by 0.97", "flow varies by 3"]),
+        (frozen, ["flow varies by 0.96", "steady flow"]),
         (linked, ["flow and hum unrelated", "flow and hum move together"]),
         (smoother, ["flow changes at random", "flow changes slowly"]),
         (more_often_open, ["valve open 49% of the time", "valve open 64% of the time"]),
@@ -79,8 +84,10 @@ def test_modes_that_look_alike_say_what_differs_between_them(change, expected):
     assert twins(change) == [f"low load, {words}" for words in expected]
 
 
-def test_no_difference_is_made_up_from_chance():
-    assert twins(lambda _: None) == ["low load", "low load"]
+def test_modes_that_share_the_same_rows_have_no_difference_to_name():
+    encoded = np.random.default_rng(0).standard_normal((3000, 1))
+    names = describe_modes([Sensor(name="hum", channel=0)], encoded, np.full((3000, 2), 0.5), OFFSETS)
+    assert names == ["typical readings"] * 2
 
 
 def test_long_sensor_names_leave_room_for_the_difference():
