@@ -1,4 +1,4 @@
-.PHONY: bench-hmm-speed bench-hmm-scale bench-hmm-study bench-hmm-families
+.PHONY: bench-hmm-speed bench-hmm-scale bench-hmm-study bench-hmm-families bench-hmm-genesis
 
 bench-hmm-speed: $(INSTALLED)
 	$(BIN)/python -m benchmarks.hmm_speed
@@ -11,3 +11,6 @@ bench-hmm-study: $(INSTALLED)
 
 bench-hmm-families: $(INSTALLED)
 	$(BIN)/python -m benchmarks.hmm_families $(DATA) $(ARGS)
+
+bench-hmm-genesis: $(INSTALLED)
+	$(BIN)/python -m benchmarks.hmm_genesis $(DATA) $(ARGS)
