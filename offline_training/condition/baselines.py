@@ -85,6 +85,8 @@ def _fit_cells(residuals: Floats, machine: Ints, machines: int) -> dict[str, Flo
     noise = np.maximum(noise, 1.0)
     half_variances = np.maximum(group_means(squares, half, 2 * machines)[0] / typical, _LEAST_VARIANCE)
     between_variances, variance_noise = _components(np.log(half_variances), half_counts)
+    # What chance would give is no difference between machines.
+    between_variances -= np.var(np.log(half_variances), axis=0) / np.sqrt(machines)
     patience = np.clip(variance_noise / np.maximum(between_variances, 1e-12), _LEAST_PATIENCE, NEVER)
     offsets *= counts * between / (counts * between + noise)
     variances = np.maximum(variances / typical, _LEAST_VARIANCE) ** (counts / (counts + patience))
