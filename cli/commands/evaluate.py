@@ -18,7 +18,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="H",
         help="score risks and alerts within this time, such as 125 or 2d (default: the model's horizons)",
     )
-    add("--modes-only", action="store_true", help="give the likelihood of the readings and score no forecast")
+    add("--modes-only", action="store_true", help="score no forecast: only the likelihood and the alerts")
     add_events_option(parser)
     add_spelling_options(parser)
 

@@ -7,20 +7,22 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.forecast.laws import Forecasts, Target
-from modewatch.models.model_file import Model
+from modewatch.models.forecast.laws import Forecasts
+from modewatch.models.model_file import NO_CONDITION, Model
 from modewatch.models.records import Floats, Ints
 from modewatch.models.stages.outlook import Outlook
 from modewatch.models.tracking.forecaster import Forecaster
 from modewatch.models.tracking.tracker import Tracker
 from modewatch.offline_training.evaluation import accuracy
-from modewatch.offline_training.evaluation.alerts import THRESHOLDS, Alerting, FollowedReadings, replay_alerts
+from modewatch.offline_training.evaluation.alarms import AlarmScorer, FollowedReadings
 from modewatch.offline_training.evaluation.censoring import BrierIntegral, Censoring
 from modewatch.offline_training.evaluation.resampling import Resampler, choose_clusters
 from modewatch.offline_training.evaluation.results import Evaluation, Scores
+from modewatch.offline_training.evaluation.shipped import AlertInputs, replay_shipped
+from modewatch.offline_training.evaluation.thresholds import THRESHOLDS, Alerting, replay_threshold
 from modewatch.offline_training.histories.admission import AdmittedLog, admit
 from modewatch.offline_training.histories.follow_up import FollowUp, follow_up_of
-from modewatch.offline_training.histories.passages import history_ends
+from modewatch.offline_training.histories.passages import Passages, history_ends
 from modewatch.offline_training.logs.log import Log
 
 MOST_SCORED_ROWS = 100_000
@@ -28,6 +30,8 @@ MOST_SCORED_ROWS = 100_000
 _MOST_KEPT_BYTES = 2**29
 _BATCH = 2048
 _FEW_EVENTS = 20
+_HORIZONS_OF_WARNING = 3
+"""The longest useful warning. With the default horizons it is nearly half of a typical life."""
 
 
 class TrackedLog(NamedTuple):
@@ -36,6 +40,7 @@ class TrackedLog(NamedTuple):
     """The events that brought a reading."""
     risks: Floats
     """(2, rows, horizons) the headline's risks: the model's, then those of age alone."""
+    alert_inputs: AlertInputs
     sampled: Ints
     """The rows to score."""
     outlook: Outlook
@@ -50,23 +55,27 @@ def evaluate(
     starts_new: bool = False,
     modes_only: bool = False,
 ) -> Evaluation:
-    """Backtest a model on a log that was read by its layout. `horizon` replaces the model's horizons."""
+    """Backtest a model on a log that was read by its layout.
+
+    `horizon` replaces the model's horizons for scoring. The shipped alerts still fire by the model's own.
+    """
     if horizon is not None and not 0 < horizon < np.inf:
         raise InputError(f"--horizon must be more than 0, not {horizon}.")
-    forecasts = None if modes_only else model.forecasts
-    horizons = sorted({model.horizons.warning, model.horizons.critical} if horizon is None else {horizon})[
-        ::-1
-    ]
+    horizons = [horizon] if horizon else sorted({model.horizons.warning, model.horizons.critical})[::-1]
     admitted = admit(log, model.clock)
     log, follow_up = admitted.log, follow_up_of(admitted.log, admitted.breaks)
-    if forecasts:
-        _require_events(model, admitted, follow_up, forecasts)
-    replay = _replay(model, log, horizons if forecasts else [], starts_new)
-    if not len(replay.rows):
+    if not admitted.has_reading.any():
         raise InputError(
             "the log holds no readings. Give the log of readings, and maintenance with --events."
         )
-    notes = [*log.notes, *admitted.notes, *_cautions(model, log, replay)]
+    nothing_to_score = _why_nothing_is_scored(model, admitted, follow_up)
+    forecasts = None if modes_only or nothing_to_score else model.forecasts
+    replay = _replay(model, log, horizons if forecasts else [], starts_new)
+    notes = [*log.notes, *admitted.notes, *_cautions(model, log, replay), *nothing_to_score]
+    readings, longest_warning = _followed(model, admitted, follow_up, replay.rows), np.inf
+    if model.forecasts:
+        longest_warning = _HORIZONS_OF_WARNING * horizons[0]
+    scorer = AlarmScorer(readings, horizons[0] if model.forecasts else 0.0, longest_warning)
     scores, alerts = [], []
     if forecasts:
         for kind in (None, *forecasts.kinds):
@@ -77,9 +86,9 @@ def evaluate(
                     notes.append(f"Events of {name} number only {found.events}: take their figures as rough.")
             else:
                 notes.append(f"The log has no {name} after a reading, so that forecast is not scored.")
-        if len(admitted.breaks):
-            notes.append(admitted.note_on_breaks)
-        alerts = _alerts(admitted, follow_up, forecasts.headline, replay, horizons)
+        alerts = _thresholds(readings, replay.risks, horizons, longest_warning)
+    if len(admitted.breaks):
+        notes.append(admitted.note_on_breaks)
     return Evaluation(
         log_likelihood=replay.log_likelihood,
         modes=model.hmm.modes,
@@ -90,47 +99,54 @@ def evaluate(
         forecasts=tuple(scores),
         alerts=tuple(alerts),
         notes=tuple(notes),
+        shipped=replay_shipped(model, replay.alert_inputs, scorer),
     )
 
 
-def _require_events(model: Model, admitted: AdmittedLog, follow_up: FollowUp, forecasts: Forecasts) -> None:
+def _why_nothing_is_scored(model: Model, admitted: AdmittedLog, follow_up: FollowUp) -> list[str]:
+    """One note, or none if the log can score a forecast."""
+    if not model.forecasts:
+        return ["The model forecasts no maintenance, so the whole log is taken to be healthy."]
     rows = np.flatnonzero(admitted.has_reading)
-    if not len(rows) or any(
-        follow_up.passages(rows, t.ends, t.censors).observed.any() for t in forecasts.targets
-    ):
-        return
+    if any(follow_up.passages(rows, t.ends, t.censors).observed.any() for t in model.forecasts.targets):
+        return []
     advice = (
         "Add --run-to-failure if each history ends in a failure"
         if model.layout.run_to_failure
-        else "Give a log with maintenance in it, or add --events FILE"
+        else "Add --events FILE if maintenance is logged elsewhere"
     )
-    raise InputError(
-        "no maintenance that the model forecasts follows a reading in this log, so there is nothing to score "
-        f"forecasts against. {advice}, or add --modes-only for the likelihood of the readings alone."
-    )
+    return [f"No maintenance follows a reading in this log, so no forecast is scored. {advice}."]
 
 
 def _replay(model: Model, log: Log, horizons: Sequence[float], starts_new: bool) -> TrackedLog:
+    """With no horizons, no forecast is to be scored."""
     tracker, events = Tracker(model, starts_new=starts_new), log.events
-    forecaster = Forecaster(model) if horizons else None
+    forecaster, shipped = Forecaster(model) if model.forecasts else None, [h for _, h in model.horizons]
+    every = list(dict.fromkeys([*horizons, *shipped]))
     random = np.random.default_rng(0)
     log_likelihood = 0.0
-    rows, risks, sampled, outlooks = [], [], [], []
+    rows, risks, inputs, sampled, outlooks = [], [], [], [], []
     for batch, tracked in tracker.follow(events, machines=log.machines, outlook=True):
         outlook = tracked.outlook
         log_likelihood += float(tracked.log_likelihood.sum())
         rows.append(batch[tracked.read])
-        most = min(MOST_SCORED_ROWS, _MOST_KEPT_BYTES // _row_bytes(outlook)) if forecaster else 0
+        most = min(MOST_SCORED_ROWS, _MOST_KEPT_BYTES // _row_bytes(outlook)) if horizons else 0
         chosen = random.random(len(tracked.read)) < most / len(events.time)
         sampled.append(rows[-1][chosen])
         outlooks.append(outlook.take(chosen))
+        due = np.empty((len(tracked.read), 0))
         if forecaster:
-            both = [forecaster.forecast(outlook, None, horizons, age_alone=alone) for alone in (False, True)]
-            risks.append(np.array([forecast.risk for forecast in both]))
+            own = forecaster.forecast(outlook, None, every).risk
+            due = own[:, list(map(every.index, shipped))]
+            if horizons:
+                by_age = forecaster.forecast(outlook, None, horizons, age_alone=True).risk
+                risks.append(np.array([own[:, : len(horizons)], by_age]))
+        inputs.append(AlertInputs(outlook.condition, outlook.confirmed_mode, due))
     return TrackedLog(
         log_likelihood,
         np.concatenate(rows),
         np.concatenate(risks, axis=1) if risks else np.empty((2, 0, 0)),
+        AlertInputs._make(map(np.concatenate, zip(*inputs, strict=True))),
         np.concatenate(sampled),
         Outlook.join(outlooks),
     )
@@ -141,7 +157,7 @@ def _row_bytes(outlook: Outlook) -> int:
 
 
 def _cautions(model: Model, log: Log, replay: TrackedLog) -> list[str]:
-    notes, summary, time = [], model.summary, log.events.time
+    notes, summary, time = [] if model.health else [NO_CONDITION], model.summary, log.events.time
     trained_on = summary.machines, summary.rows, summary.first_time, summary.last_time
     if trained_on == (len(log.machines), len(time), time.min(), time.max()):
         notes.append(
@@ -227,24 +243,30 @@ def brier_integrals(
     return tick * np.concatenate([integral.score(*pair) for pair in zip(curves, batches, strict=True)])
 
 
-def _alerts(
-    admitted: AdmittedLog, follow_up: FollowUp, target: Target, replay: TrackedLog, horizons: Sequence[float]
-) -> list[Alerting]:
-    log = admitted.log
-    time = log.events.time
+def _followed(model: Model, admitted: AdmittedLog, follow_up: FollowUp, rows: Ints) -> FollowedReadings:
+    """Up to the headline's maintenance."""
+    log, headline = admitted.log, model.forecasts.headline if model.forecasts else None
+    time, kinds = log.events.time, (headline.ends, headline.censors) if headline else ((), ())
     # A machine is watched from its first reading, or the first after a break, up to its next break or end.
     ends = np.flatnonzero(history_ends(log.events, admitted.breaks))
-    lasts, firsts = np.unique(ends[np.searchsorted(ends, replay.rows)], return_index=True)
-    readings = FollowedReadings(
-        passages=follow_up.passages(replay.rows, target.ends, target.censors),
-        life=follow_up.life_numbers(target.ends, target.censors)[replay.rows],
-        watched=float((time[lasts] - time[replay.rows[firsts]]).sum()),
+    lasts, firsts = np.unique(ends[np.searchsorted(ends, rows)], return_index=True)
+    remaining, observed = follow_up.passages(rows, *kinds)
+    return FollowedReadings(
+        passages=Passages(remaining, observed & bool(headline)),
+        fresh=np.diff(follow_up.life_numbers(*kinds)[rows], prepend=-1) != 0,
+        watched=float((time[lasts] - time[rows[firsts]]).sum()),
         timestamps=log.layout.timestamps,
         one_per_life=follow_up.one_forecast_per_life,
     )
+
+
+def _thresholds(
+    readings: FollowedReadings, risks: Floats, horizons: Sequence[float], longest_warning: float
+) -> list[Alerting]:
+    scorers = (AlarmScorer(readings, horizon, longest_warning) for horizon in horizons)
     return [
-        replay_alerts(readings, risks[:, index], horizon, threshold, forecaster)
-        for index, horizon in enumerate(horizons)
-        for forecaster, risks in zip(("model", "age"), replay.risks, strict=True)
+        replay_threshold(scorer, risk[:, index], threshold, forecaster)
+        for index, scorer in enumerate(scorers)
+        for forecaster, risk in zip(("model", "age"), risks, strict=True)
         for threshold in THRESHOLDS
     ]

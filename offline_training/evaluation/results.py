@@ -4,8 +4,9 @@ import json
 from dataclasses import asdict, dataclass
 
 from modewatch.offline_training.evaluation.accuracy import Band, Risks
-from modewatch.offline_training.evaluation.alerts import Alerting
 from modewatch.offline_training.evaluation.resampling import Compared
+from modewatch.offline_training.evaluation.shipped import ShippedAlerts
+from modewatch.offline_training.evaluation.thresholds import Alerting
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Evaluation:
     """The headline, then each kind that has its own forecast and occurs in the log."""
     alerts: tuple[Alerting, ...]
     notes: tuple[str, ...]
+    shipped: ShippedAlerts
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=1, allow_nan=False)

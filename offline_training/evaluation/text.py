@@ -6,9 +6,10 @@ from typing import TypeAlias
 from modewatch.models.schema.layout import SECONDS_IN
 from modewatch.models.schema.spelling import counted
 from modewatch.offline_training.evaluation.accuracy import Band, Risks
-from modewatch.offline_training.evaluation.alerts import Alerting
 from modewatch.offline_training.evaluation.resampling import Compared, Figure
 from modewatch.offline_training.evaluation.results import Evaluation, Scores
+from modewatch.offline_training.evaluation.shipped import ShippedAlerts
+from modewatch.offline_training.evaluation.thresholds import Alerting
 
 Style: TypeAlias = Callable[[float | None], str]
 _UNKNOWN = "-"
@@ -22,28 +23,31 @@ def as_text(evaluation: Evaluation) -> str:
         f"{evaluation.log_likelihood / evaluation.readings:.4g} per reading.",
         *evaluation.notes,
     ]
+    unit, size = _unit(evaluation)
+
+    def time(value: float | None) -> str:
+        return _number(None if value is None else value / size)
+
     if evaluation.forecasts:
-        unit, size = _unit(evaluation)
-
-        def time(value: float | None) -> str:
-            return _number(None if value is None else value / size)
-
         lines.append(
             f"Times are in {unit}. Brackets hold 95% intervals; {_UNKNOWN} is what the log cannot tell."
         )
-        for scores in evaluation.forecasts:
-            lines += _target(scores, time)
-        for horizon in dict.fromkeys(alerting.horizon for alerting in evaluation.alerts):
-            lines += _alerts(
-                [alerting for alerting in evaluation.alerts if alerting.horizon == horizon], time
-            )
+    elif evaluation.shipped.longest_warning:
+        lines.append(f"Times are in {unit}.")
+    lines += _shipped(evaluation.shipped, evaluation.time_unit == "seconds", time)
+    for scores in evaluation.forecasts:
+        lines += _target(scores, time)
+    for horizon in dict.fromkeys(alerting.horizon for alerting in evaluation.alerts):
+        lines += _thresholds([found for found in evaluation.alerts if found.horizon == horizon], time)
     return "\n".join(lines)
 
 
 def _unit(evaluation: Evaluation) -> tuple[str, float]:
     if evaluation.time_unit != "seconds":
         return "the log's unit", 1.0
-    typical = max(evaluation.forecasts[0].by_distance[-1].start, evaluation.forecasts[0].risks.horizon)
+    typical = evaluation.shipped.longest_warning or 0.0
+    for scores in evaluation.forecasts[:1]:
+        typical = max(scores.by_distance[-1].start, scores.risks.horizon)
     fitting = [(unit, size) for unit, size in SECONDS_IN.items() if 5 * size <= typical]
     return fitting[-1] if fitting else ("seconds", 1.0)
 
@@ -145,23 +149,55 @@ def _calibration(risks: Risks, within: str) -> list[str]:
     return _table(rows)
 
 
-def _alerts(alerts: Sequence[Alerting], time: Style) -> list[str]:
+def _shipped(shipped: ShippedAlerts, timestamps: bool, time: Style) -> list[str]:
+    if not shipped.alerts:
+        return []
+    per = "machine-week" if timestamps else f"{shipped.rate_per:,.12g} units"
+    rows = [
+        [
+            f"{alert.action}: {alert.name}" if alert.action else alert.name,
+            f"{alert.caught:,} of {shipped.events:,}",
+            f"{alert.by_chance:,.1f}",
+            time(alert.warning_time),
+            f"{alert.false_episodes:,} of {alert.episodes - alert.undecided:,}"
+            + (f", {alert.undecided:,} undecided" if alert.undecided else ""),
+            _number(alert.false_episode_rate),
+            _percent(alert.time_in_alarm),
+        ]
+        for alert in shipped.alerts
+    ]
+    rows.insert(
+        0, ["", "events caught", "by chance", "warning time", "false episodes", f"per {per}", "time in alarm"]
+    )
+    legend = ["An episode is false if it ended, or began in the first quarter of a history."]
+    if shipped.longest_warning:
+        legend = [
+            f"An episode is false if it ended over {time(shipped.horizon)} before maintenance, or began over "
+            f"{time(shipped.longest_warning)} before it or in a life's first quarter."
+        ]
+    if shipped.events:
+        legend.append("By chance is what the same alert catches when it is moved to a random time.")
+    else:
+        rows = [[row[0], *row[4:]] for row in rows]
+    return ["", "== Alerts as shipped ==", *legend, *_table(rows)]
+
+
+def _thresholds(alerts: Sequence[Alerting], time: Style) -> list[str]:
     weekly = alerts[0].pages_per_machine_week is not None
-    header = ["by", "threshold", "events caught", "warning time", "false alarms", "life thrown away"]
+    header = ["by", "threshold", "events caught", "by chance", "warning time", "false alarms"]
+    header += ["time in alarm", "life thrown away", "pages per machine-week" if weekly else "pages"]
     rows = [
         [
             alerting.forecaster,
             f"{alerting.threshold:.0%}",
             f"{alerting.caught:,} of {alerting.events:,}",
+            f"{alerting.by_chance:,.1f}",
             time(alerting.warning_time),
             f"{alerting.false_alarms:,}",
+            _percent(alerting.time_in_alarm),
             _percent(alerting.life_thrown_away),
             _number(alerting.pages_per_machine_week) if weekly else f"{alerting.pages:,}",
         ]
         for alerting in alerts
     ]
-    return [
-        "",
-        f"== Alerts on the risk within {time(alerts[0].horizon)} ==",
-        *_table([[*header, "pages per machine-week" if weekly else "pages"], *rows]),
-    ]
+    return ["", f"== Alerts on the risk within {time(alerts[0].horizon)} ==", *_table([header, *rows])]

@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ from scipy.stats import norm
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from modewatch.cli.main import main
+from modewatch.models.model_file import load_model
 from modewatch.offline_training.evaluation import backtest
 
 
@@ -75,24 +78,64 @@ def test_figures_equal_those_worked_out_from_predicts_output(worn, tmp_path, cap
     assert 0 < scores["crps"]["model"]["value"] < overall["mae"]["model"]["value"]
 
 
-def test_a_log_with_no_events_is_refused_but_still_has_a_likelihood(worn, capsys):
-    assert run("evaluate", *worn) == 2
-    printed = capsys.readouterr()
-    assert not printed.out and "--run-to-failure" in printed.err and "--modes-only" in printed.err
-    alone, whole = evaluate(capsys, *worn, "--modes-only"), evaluate(capsys, *worn, "--run-to-failure")
-    assert alone["log_likelihood"] == pytest.approx(whole["log_likelihood"])
-    assert (alone["modes"], alone["forecasts"], alone["alerts"]) == (3, [], [])
+def test_a_log_with_no_events_scores_no_forecast_but_counts_false_episodes(worn, capsys):
+    running, whole = evaluate(capsys, *worn), evaluate(capsys, *worn, "--run-to-failure")
+    assert (running["forecasts"], running["alerts"], running["shipped"]["events"]) == ([], [], 0)
+    assert any("--run-to-failure" in note for note in running["notes"])
+    ours, theirs = running["shipped"]["alerts"][-1], whole["shipped"]["alerts"][-1]
+    assert (ours["caught"], theirs["undecided"]) == (0, 0) and theirs["caught"] > 15
+    assert ours["undecided"] == ours["episodes"] - ours["false_episodes"] > 0
 
 
-def test_one_modes_likelihood_is_the_gaussians_in_the_readings_own_unit(tmp_path, capsys):
-    values = np.random.default_rng(0).normal(5000, 300, 2000)
-    log, model = tmp_path / "log.csv", tmp_path / "model.json"
+def test_modes_only_leaves_out_the_forecasts_scores_and_nothing_else(worn, capsys):
+    whole = evaluate(capsys, *worn, "--run-to-failure")
+    alone = evaluate(capsys, *worn, "--run-to-failure", "--modes-only")
+    assert alone == whole | {"forecasts": [], "alerts": []}
+    assert list(whole)[-2:] == ["notes", "shipped"]
+
+
+def test_shipped_alerts_are_on_when_predict_says_so_whatever_the_horizon(worn, tmp_path, capsys):
+    warning = load_model(worn[0]).horizons.warning
+    assert run("predict", *worn, "-o", tmp_path / "out.csv", "--horizon", warning) == 0
+    out = pd.read_csv(tmp_path / "out.csv")
+    out = out[out.machine.duplicated(keep="last")]
+    shipped = evaluate(capsys, *worn, "--horizon", 2)["shipped"]
+    shares = {alert["name"]: alert["time_in_alarm"] for alert in shipped["alerts"]}
+    assert (shipped["horizon"], shipped["longest_warning"], shipped["rate_per"]) == (2, 6, 100)
+    assert shares["due, warning horizon"] == pytest.approx((out.risk >= 0.5).mean())
+    assert shares["critical or abnormal"] == pytest.approx(
+        out.condition.isin(["critical", "abnormal"]).mean()
+    )
+
+
+@pytest.fixture(scope="module")
+def gaussian(tmp_path_factory):
+    values, folder = np.random.default_rng(0).normal(5000, 300, 2000), tmp_path_factory.mktemp("gaussian")
+    log, model = folder / "log.csv", folder / "model.json"
     pd.DataFrame({"time": np.arange(2000), "pressure": values}).to_csv(log, index=False)
     assert run("train", log, "-o", model, "--modes-only", "--modes", 1) == 0
+    return values, log, model
+
+
+def test_one_modes_likelihood_is_the_gaussians_in_the_readings_own_unit(gaussian, capsys):
+    values, log, model = gaussian
     found = evaluate(capsys, model, log)
     assert found["log_likelihood"] == pytest.approx(norm.logpdf(values, *norm.fit(values)).sum(), rel=1e-3)
     assert found["parameters"] == 2
     assert any("training log" in note for note in found["notes"])
+
+
+def test_a_model_with_no_forecast_is_judged_on_healthy_data(gaussian, tmp_path, capsys):
+    values, model = gaussian[0], shutil.copy(gaussian[2], tmp_path)
+    assert run("edit", model, "--limit", "pressure>=6000") == 0
+    values = np.where(values < 6000, values, 5000)
+    values[[700, 1200, 1998]] = 6001
+    pd.DataFrame({"time": np.arange(2000), "pressure": values}).to_csv(tmp_path / "log.csv", index=False)
+    assert run("evaluate", model, tmp_path / "log.csv") == 0
+    text = capsys.readouterr().out
+    # A limit holds for five readings, so 11 of the 1,999 steps are in alarm.
+    assert re.search(r"any page +2 of 2, 1 undecided +1 +0.55%", text)
+    assert "per 1,000 units" in text and "events caught" not in text
 
 
 def test_running_machines_are_scored_by_kind_to_a_stated_horizon(running, capsys):
@@ -121,7 +164,7 @@ def test_a_sample_of_a_long_log_gives_like_scores_and_the_same_counts(running, c
     whole = evaluate(capsys, *running)
     monkeypatch.setattr(backtest, "MOST_SCORED_ROWS", 1500)
     sample = evaluate(capsys, *running)
-    assert (sample["alerts"], sample["log_likelihood"]) == (whole["alerts"], whole["log_likelihood"])
+    assert all(sample[key] == whole[key] for key in ("alerts", "shipped", "log_likelihood"))
     part, full = sample["forecasts"][0], whole["forecasts"][0]
     assert part["rows"] < 1700 and part["events"] == full["events"]
     assert part["crps"]["model"]["value"] == pytest.approx(full["crps"]["model"]["value"], rel=0.1)
@@ -139,4 +182,7 @@ def test_the_text_gives_the_figures_in_a_readable_unit(running, capsys):
     text = capsys.readouterr().out
     line = next(line for line in text.splitlines() if "Brier score integrated" in line)
     assert all(f"{crps[side]['value'] / 3600:.3g} [" in line for side in ("model", "age"))
-    assert all(words in text for words in ("Times are in hours", "== purge", "pages per machine-week"))
+    assert all(
+        words in text
+        for words in ("any ticket or page", "Times are in hours", "== purge", "pages per machine-week")
+    )
