@@ -7,12 +7,13 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from modewatch.models.errors import InputError
 from modewatch.models.files import replacing
-from modewatch.models.model_file import Model
+from modewatch.models.model_file import NO_CONDITION, Model
 from modewatch.models.schema.durations import duration
 from modewatch.models.schema.spelling import counted
 from modewatch.offline_training.report import wording
 from modewatch.offline_training.report.automaton import draw_automaton
 from modewatch.offline_training.report.charts import selection_chart
+from modewatch.offline_training.report.condition import condition_section
 from modewatch.offline_training.report.forecasts import forecast_sections
 from modewatch.offline_training.report.modes import mode_sections
 from modewatch.offline_training.report.networks import Networks
@@ -58,6 +59,8 @@ def render_report(model: Model, title: str) -> str:
         networks=networks,
         automaton=draw_automaton(model, networks),
         modes=mode_sections(model, networks),
+        condition=condition_section(model, model.health) if model.health else None,
+        no_condition=NO_CONDITION,
         forecasts=forecast_sections(model),
         selection=selection_chart(model.summary.selection, model.hmm.modes),
     )

@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 
 from modewatch.cli.main import main
-from modewatch.models.model_file import load_model, save_model
+from modewatch.models.condition.health import NEVER, Limit
+from modewatch.models.hmm.model import Network, Regression
+from modewatch.models.model_file import NO_CONDITION, load_model, save_model
+from modewatch.models.stages.means import Signal
 from modewatch.models.summary import Summary
 from modewatch.offline_training.report import wording
+from modewatch.offline_training.report.condition import condition_section
 from modewatch.offline_training.report.modes import departures
 from modewatch.offline_training.report.page import write_report
 
@@ -136,6 +140,93 @@ def test_users_names_stay_text(make_model, show):
     assert page.locator("h1").inner_text() == odd[0]
     assert page.locator("#stays tbody bdi").all_inner_texts() == odd
     assert page.locator("#data tbody bdi").all_inner_texts() == odd
+
+
+def changed(record, **fields):
+    return record.model_copy(update=fields)
+
+
+def test_an_old_models_report_says_that_retraining_adds_a_condition(make_model, show):
+    page = show(make_model(["idle"], ["recipe", "heat"]))
+    assert all(NO_CONDITION in page.locator(part).inner_text() for part in ("#findings", "#condition"))
+
+
+def test_the_condition_shows_loads_stages_and_the_rate_of_false_episodes(model_file, show):
+    model = load_model(model_file)
+    page = show(model)
+    rows = [row.split("\t") for row in page.locator("#healthy tbody tr").all_inner_texts()]
+    assert [name for name, role, *_ in rows if role == "load"] == list(model.loads) == ["workload"]
+    assert "one false episode in" in page.locator("#condition").inner_text()
+    stages = [
+        f"{stage}, towards {path.locator('h3 bdi').inner_text()}"
+        for path in page.locator(".path").all()
+        for stage in path.locator("thead bdi").all_inner_texts()
+    ]
+    assert sorted(stages) == sorted(model.stages) and stages[0].startswith("early")
+    assert page.locator(".path .warning").count() == model.health.wear.degrading
+    assert page.locator(".path .network").count() == len(stages)
+
+
+def test_healthy_ranges_and_stages_are_in_the_sensors_own_units(model_file):
+    """Each signal is 100 + 10 for each unit of load, with a spread of 2. The last mode's usual load is 3."""
+    model = load_model(model_file)
+    health, count = model.health, len(model.health.wear.signals)
+    expected, wear, usual_loads = health.expectations, health.wear, np.ones((model.hmm.modes, 2))
+    usual_loads[-1, 0] = 3
+    workload = next(sensor for sensor in model.sensors if sensor.name == "workload")
+    expected = changed(
+        expected,
+        signals=[changed(signal, compression=None) for signal in expected.signals],
+        centres=np.full_like(expected.centres, 100),
+        spreads=np.full_like(expected.spreads, 2),
+        loads=[Signal(channel=workload.channel)],
+        slopes=np.outer([10, 0], np.ones(len(expected.signals))),
+        usual_loads=usual_loads,
+    )
+
+    def network(level):
+        follower = Regression(parents=(0,), intercept=[1], weights=[[0.5]], deviation=[1])
+        first = Regression(parents=(), intercept=[level], weights=[[]], deviation=[1])
+        return Network(nodes=(first, *[follower] * (count - 1)))
+
+    states = wear.hmm.modes
+    wear = changed(
+        wear,
+        hmm=changed(wear.hmm, networks=[network(0), *[network(6)] * (states - 1)]),
+        chain=changed(wear.chain, transition=0.8 * np.eye(states), exits=np.full((states, 1), 0.0625)),
+    )
+    ones = np.ones(len(model.sensors))
+    health = changed(
+        health,
+        expectations=expected,
+        wear=wear,
+        ranges=changed(health.ranges, centres=0 * health.ranges.centres, spreads=health.ranges.spreads**0),
+        habits=changed(health.habits, rest=0 * ones, repeats=np.outer([NEVER, 12], ones), absences=20 * ones),
+    )
+    section = condition_section(model, health)
+    sensor = next(sensor for sensor in section.sensors if sensor.role == "health")
+    assert section.regimes == [list(range(model.hmm.modes - 1)), [model.hmm.modes - 1]]
+    assert sensor.usual == ["106.0 to 114.0", "126.0 to 134.0"] and sensor.against == ["workload"]
+    assert (sensor.stuck, sensor.silent) == ("3 hours (never at 0)", "5 hours")
+    stage = next(iter(section.wear.paths.values()))[0]
+    assert section.wear.healthy[:2] == ["110.0", "112.0"]
+    assert stage.readings[:2] == [("122.0", 6), ("118.0", 3)] and stage.lasts == "60 minutes"
+
+
+def test_users_names_stay_text_in_the_condition(model_file, show):
+    model, odd = load_model(model_file), '"><img src=x> {{ 7 * 7 }} &amp;'
+    wear = changed(model.health.wear, stages=tuple(f"{stage} {odd}" for stage in model.stages))
+    model = changed(
+        model,
+        sensors=tuple(changed(sensor, name=odd) for sensor in model.sensors),
+        limits=[Limit(sensor=odd, operator="<=", value=1234567.5)],
+        health=changed(model.health, wear=wear),
+    )
+    page = show(model)
+    assert page.locator("img").count() == 0
+    assert set(page.locator("#condition tbody bdi").all_inner_texts()) == {odd}
+    assert f"{odd} ≤ 1234567.5." in page.locator("#limits").inner_text()
+    assert page.locator(".path h3").first.inner_text().endswith(odd)
 
 
 def test_a_dark_screen_gets_light_text_and_paper_gets_dark_text_that_fits(make_model, show):
