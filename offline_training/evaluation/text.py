@@ -159,8 +159,8 @@ def _shipped(shipped: ShippedAlerts, timestamps: bool, time: Style) -> list[str]
             f"{alert.caught:,} of {shipped.events:,}",
             f"{alert.by_chance:,.1f}",
             time(alert.warning_time),
-            f"{alert.false_episodes:,} of {alert.episodes - alert.undecided:,}"
-            + (f", {alert.undecided:,} undecided" if alert.undecided else ""),
+            f"{alert.false_episodes:,} of {alert.episodes:,}"
+            + (f" ({alert.too_early:,} early)" if alert.too_early else ""),
             _number(alert.false_episode_rate),
             _percent(alert.time_in_alarm),
         ]
@@ -169,16 +169,18 @@ def _shipped(shipped: ShippedAlerts, timestamps: bool, time: Style) -> list[str]
     rows.insert(
         0, ["", "events caught", "by chance", "warning time", "false episodes", f"per {per}", "time in alarm"]
     )
-    legend = ["An episode is false if it ended, or began in the first quarter of a history."]
+    legend = ["An episode is false if it ended, or began early: in the first quarter of a history."]
     if shipped.longest_warning:
         legend = [
-            f"An episode is false if it ended over {time(shipped.horizon)} before maintenance, or began over "
-            f"{time(shipped.longest_warning)} before it or in a life's first quarter."
+            f"An episode is false if it ended over {time(shipped.horizon)} before maintenance, or began early: "
+            f"over {time(shipped.longest_warning)} before it, or in a life's first quarter."
         ]
     if shipped.events:
         legend.append("By chance is what the same alert catches when it is moved to a random time.")
     else:
         rows = [[row[0], *row[4:]] for row in rows]
+    if undecided := shipped.alerts[-1].undecided:
+        legend.append(f"The log cannot tell whether {counted(undecided, 'episode')} led to maintenance.")
     return ["", "== Alerts as shipped ==", *legend, *_table(rows)]
 
 

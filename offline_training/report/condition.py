@@ -17,7 +17,7 @@ from modewatch.offline_training.report.wording import number
 
 _RATE_NOTE = "Healthy ranges "
 _TOWARDS = ", towards "
-_RANKS = ("early", "middle", "late")
+_RANKS = ("early", "middle", "late", "final")
 
 
 class WatchedSensor(NamedTuple):

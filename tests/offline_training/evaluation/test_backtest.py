@@ -134,8 +134,8 @@ def test_a_model_with_no_forecast_is_judged_on_healthy_data(gaussian, tmp_path, 
     assert run("evaluate", model, tmp_path / "log.csv") == 0
     text = capsys.readouterr().out
     # A limit holds for five readings, so 11 of the 1,999 steps are in alarm.
-    assert re.search(r"any page +2 of 2, 1 undecided +1 +0.55%", text)
-    assert "per 1,000 units" in text and "events caught" not in text
+    assert re.search(r"any page +2 of 3 +1 +0.55%", text)
+    assert "whether 1 episode led" in text and "per 1,000 units" in text and "events caught" not in text
 
 
 def test_running_machines_are_scored_by_kind_to_a_stated_horizon(running, capsys):
