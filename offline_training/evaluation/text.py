@@ -172,8 +172,8 @@ def _shipped(shipped: ShippedAlerts, timestamps: bool, time: Style) -> list[str]
     legend = ["An episode is false if it ended, or began early: in the first quarter of a history."]
     if shipped.longest_warning:
         legend = [
-            f"An episode is false if it ended over {time(shipped.horizon)} before maintenance, or began early: "
-            f"over {time(shipped.longest_warning)} before it, or in a life's first quarter."
+            f"An episode is false if it ended over {time(shipped.horizon)} before maintenance,",
+            f"or began early: over {time(shipped.longest_warning)} before it, or in a life's first quarter.",
         ]
     if shipped.events:
         legend.append("By chance is what the same alert catches when it is moved to a random time.")
