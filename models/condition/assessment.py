@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modewatch.models.chain import Chain
 from modewatch.models.compiled import exact
 from modewatch.models.condition.evidence import Witnesses, distance
 from modewatch.models.condition.health import SPANS, Health
 from modewatch.models.condition.residuals import USUAL, Residuals, ResidualTracker
 from modewatch.models.condition.sensor_checks import FAR, STUCK, Checked
 from modewatch.models.hmm.emissions import Emissions
+from modewatch.models.hmm.model import Hmm
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.sensors import Sensor
 from modewatch.models.stages.filtering import Filter
+from modewatch.models.stages.lagging import Lagger
 from modewatch.models.stages.state import StateBlocks
 from modewatch.models.stages.steps import Steps
 
@@ -73,17 +76,26 @@ def _measure(
         out.deviation[row], out.doubt[row] = max(furthest - USUAL, 0.0), np.sqrt(min(doubted, 1.0))
 
 
+class WearFilter:
+    def __init__(self, blocks: StateBlocks, hmm: Hmm, chain: Chain, gaps_advance: bool) -> None:
+        self._lagger, self._emissions = Lagger(blocks, "wear", hmm.lags), Emissions(hmm)
+        self._filter = Filter(blocks, "wear", chain, gaps_advance)
+
+    def advance(self, states: Floats, steps: Steps, new: Flags, residuals: Floats) -> Floats:
+        """(M, states) P(state | residuals so far)."""
+        emissions = self._emissions.log_likelihoods(self._lagger.advance(states, steps, residuals))
+        return self._filter.advance(states, steps, steps.marks, new, emissions)[0]
+
+
 class Assessor:
     def __init__(
         self, blocks: StateBlocks, health: Health, sensors: Sequence[Sensor], gaps_advance: bool
     ) -> None:
         self._health, ranges, signals = health, health.ranges, health.expectations.signals
         self.residuals = ResidualTracker(blocks, health.expectations, health.baselines, ranges)
-        if wear := health.wear:
-            self._stages, self._emissions = (
-                Filter(blocks, "wear", wear.chain, gaps_advance),
-                Emissions(wear.hmm),
-            )
+        self._wear = (
+            WearFilter(blocks, health.wear.hmm, health.wear.chain, gaps_advance) if health.wear else None
+        )
         channels, watched = [sensor.channel for sensor in sensors], [signal.channel for signal in signals]
         loads, slopes = health.expectations.loads, health.expectations.slopes
         first_loads = [loads[int((own != 0).argmax())] if own.any() else None for own in slopes[:-1].T]
@@ -120,9 +132,8 @@ class Assessor:
         ranges, shares = health.ranges, health.habits.shares
         _measure(self.witnesses, ranges.healthy, ranges.worn, shares, checked, residuals, excursions)
         belief = np.empty((rows, 0))
-        if wear := health.wear:
+        if self._wear and (wear := health.wear):
             values = residuals.of_machine if wear.own_baseline else residuals.of_fleet
-            emissions = self._emissions.log_likelihoods(values.take(wear.signals, axis=1))
-            belief = self._stages.advance(states, steps, steps.marks, new, emissions)[0]
+            belief = self._wear.advance(states, steps, new, values.take(wear.signals, axis=1))
             belief = np.ascontiguousarray(belief[:, -len(wear.stages) :])
         return Assessment(checked, residuals, excursions, belief)

@@ -7,18 +7,20 @@ import numpy as np
 
 from modewatch.models.chain import Chain
 from modewatch.models.compiled import in_parallel
+from modewatch.models.condition.assessment import WearFilter
 from modewatch.models.condition.health import Wear
-from modewatch.models.hmm.emissions import Emissions
+from modewatch.models.hmm.lags import with_lags
 from modewatch.models.hmm.model import Hmm
 from modewatch.models.model_file import Model
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.stages.filtering import Filter
 from modewatch.models.stages.state import StateBlocks
 from modewatch.offline_training.condition.data import ConditionData
+from modewatch.offline_training.condition.foresight import Foresight, first_as_good
 from modewatch.offline_training.condition.stage_networks import Paths, fit_stage_networks
 from modewatch.offline_training.histories.sequences import LogSequences
+from modewatch.offline_training.modes.lag_choice import lags_for
 from modewatch.offline_training.modes.maintenance import fit_chain
-from modewatch.offline_training.modes.sequences import Slices
+from modewatch.offline_training.modes.sequences import Sequences, Slices
 
 _STAGE_NAMES = {4: ("early", "middle", "late", "final"), 3: ("early", "middle", "late"), 2: ("early", "late")}
 _PATH_SHAPES = ((0.7, False), (0.15, False), (0.05, True))
@@ -28,9 +30,6 @@ _MOST_STEPS = 30_000
 _FEWEST_PATH_STEPS = 20
 _EVENTS_TO_HOLD_OUT = 20
 _MACHINES_TO_HOLD_OUT = 6
-_FAR_LIKELIER, _COMMON = 2.5, 0.1
-_IN_TIME = 0.9
-"""The share of the steps within the warning horizon that the stages of wear should hold."""
 
 
 class FittedWear(NamedTuple):
@@ -43,6 +42,7 @@ class _Design(NamedTuple):
     own_baseline: bool
     share: float
     recovers: bool
+    lags: bool = False
 
 
 class WearFitter:
@@ -70,7 +70,7 @@ class WearFitter:
         at_risk = len(data.life) / max(len(self._failures), 1)
         self._life = min(at_risk, float(np.quantile(np.bincount(data.life), 0.95)))
         """In steps: the time at risk for each failure, but no longer than lives in the log are."""
-        self._horizons = (self._life / 2 * model.clock.step, model.horizons.warning, model.horizons.critical)
+        self._foresight = Foresight(data, model, self._life)
 
     def fit(self, seed: int) -> FittedWear | None:
         if not len(self._signals) or not len(self._kinds):
@@ -84,16 +84,25 @@ class WearFitter:
 
         def score(design: _Design) -> Floats:
             scores = (
-                self._score(self._fit(design, trained, seed)[2], trained, tested) for trained, tested in folds
+                self._foresight.score(self._fit(design, trained, seed)[2], trained, tested)
+                for trained, tested in folds
             )
             return sum(scores, np.zeros(data.life[-1] + 1))
 
         designs = [_Design(own, *shape) for shape, own in product(_PATH_SHAPES, self._residuals)]
-        scores = np.array(in_parallel(score, designs))
-        losses = scores[scores.sum(axis=1).argmax()] - scores
-        # The designs run from the plainest on, and the first within one standard error of the best is taken.
-        design = designs[int(np.argmax(losses.sum(axis=1) <= losses.std(axis=1) * np.sqrt(losses.shape[1])))]
+        scores = in_parallel(score, designs)
+        best = first_as_good(scores)
+        design = designs[best]
+        if self._follows_its_past(self._residuals[design.own_baseline]):
+            lagged = design._replace(lags=True)
+            design = (design, lagged)[first_as_good([scores[best], score(lagged)])]
         return self._named(design, *self._fit(design, every, seed))
+
+    def _follows_its_past(self, residuals: Floats) -> bool:
+        """Whether the step before explains much of a healthy residual. Only then are lags worth a trial."""
+        young = residuals[self._data.young]
+        changes, variances = np.nansum(np.diff(young, axis=0) ** 2, axis=0), np.nansum(young**2, axis=0)
+        return bool(np.median(changes / (variances + 1e-300)) < 1)
 
     def _fit(self, design: _Design, rows: Flags, seed: int) -> tuple[Hmm, Chain, Floats]:
         values = self._residuals[design.own_baseline]
@@ -105,14 +114,10 @@ class WearFitter:
         filled[self._read] = values
         chain = fit_chain(hmm, filled, self._bounds, len(self._model.kinds))[0]
         blocks, steps = StateBlocks(), self._data.steps
-        stages = Filter(blocks, "wear", chain, self._model.clock.gaps_advance)
+        stages = WearFilter(blocks, hmm, chain, self._model.clock.gaps_advance)
         new = steps.first & self._model.layout.run_to_failure
         states = blocks.blank(int(steps.machine.max()) + 1).rows
-        return (
-            hmm,
-            chain,
-            stages.advance(states, steps, steps.marks, new, Emissions(hmm).log_likelihoods(values))[0],
-        )
+        return hmm, chain, stages.advance(states, steps, new, values)
 
     def _paths(self, values: Floats, design: _Design, rows: Flags, seed: int) -> tuple[Paths, int]:
         """A sample of the lives, and how many steps each of its own stands for."""
@@ -135,54 +140,18 @@ class WearFitter:
         opens = ~data.steps.first[data.age == 1][lives] | self._model.layout.run_to_failure
         slices = Slices(first, length, opens, lives).take(chosen)
         steps = max(share * self._life / stride, 1.0)
-        return Paths(
-            values[kept],
-            slices,
-            guess[kept],
-            ending[chosen],
-            len(self._kinds),
-            self._stages,
-            steps,
-            design.recovers,
-        ), stride
-
-    def _risks(self, belief: Floats, rows: Flags, horizon: float) -> tuple[Floats, Flags, Flags]:
-        """Each state's chance of maintenance within the horizon, the outcomes, and which are known."""
-        soon = self._data.within(horizon)
-        known = soon | (self._data.passages.remaining > horizon)
-        weights, usual = belief[rows & known], soon[known].mean() if known.any() else 1.0
-        return (soon[rows & known] @ weights + usual) / (weights.sum(axis=0) + 1), soon, known
-
-    def _score(self, belief: Floats, trained: Flags, tested: Flags) -> Floats:
-        """For each life, the log-likelihood of whether maintenance followed its steps within each horizon."""
-        life, total = self._data.life, np.zeros(len(belief))
-        for horizon in self._horizons:
-            risks, soon, known = self._risks(belief, trained, horizon)
-            chances = np.clip(belief @ risks, 1e-4, 1 - 1e-4)
-            total += np.log(np.where(soon, chances, 1 - chances)) * (tested & known)
-        return np.bincount(life, total).astype(np.float64)
-
-    def _wears(self, belief: Floats) -> Flags:
-        """The states where maintenance is nearer than usual, and far nearer than in the safest common one.
-
-        Of those where it is so only over half a life, no more are taken than it takes to warn in time.
-        """
-        shares, every = belief.mean(axis=0), np.ones(len(belief), np.bool_)
-        risks, nearer = np.zeros((2, len(self._horizons), len(shares)))
-        for index, horizon in enumerate(self._horizons):
-            risks[index], soon, known = self._risks(belief, every, horizon)
-            safest = risks[index, shares >= min(_COMMON, shares.max())].min()
-            nearer[index, 1:] = risks[index, 1:] >= max(
-                soon[known].mean() if known.any() else 1.0, _FAR_LIKELIER * safest
-            )
-        wears, warned = nearer[1:].sum(axis=0) > 0, belief[self._data.within(self._horizons[1])].sum(axis=0)
-        for state in np.argsort(-risks[0], kind="stable"):
-            wears[state] |= nearer[0, state] > 0 and warned[wears].sum() < _IN_TIME * warned.sum()
-        return np.asarray(wears)
+        offsets = np.append(np.flatnonzero((data.age == 1) | (data.steps.elapsed > 1)), len(values))
+        sequences = Sequences(values, offsets, data.steps.machine[offsets[:-1]], (0,) * values.shape[1])
+        lags = lags_for(sequences) if design.lags else ()
+        sample, kinds = with_lags(lags, values, offsets)[kept], len(self._kinds)
+        paths = Paths(
+            sample, lags, slices, guess[kept], ending[chosen], kinds, self._stages, steps, design.recovers
+        )
+        return paths, stride
 
     def _named(self, design: _Design, hmm: Hmm, chain: Chain, belief: Floats) -> FittedWear | None:
         """The chain with its stages of wear last. Any other stage counts as healthy."""
-        wears = self._wears(belief)
+        wears = self._foresight.wears(belief)
         if not wears.any():
             return None
         # A stage has a name when wear lies further along its path.
