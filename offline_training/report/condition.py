@@ -152,8 +152,8 @@ def _wear(model: Model, health: Health, wear: Wear, mode: int) -> WearSection:
     by_channel = {sensor.channel: sensor for sensor in model.sensors}
     sensors = tuple(by_channel[health.expectations.signals[signal].channel] for signal in wear.signals)
     networks = Networks(model.model_copy(update={"sensors": sensors, "hmm": wear.hmm}))
-    # The chain's first state is the healthy one.
-    means = np.array([_means(network) for network in wear.hmm.networks])
+    # The chain's first state is the healthy one. A network's lags come after its signals.
+    means = np.array([_means(network)[: len(sensors)] for network in wear.hmm.networks])
     typical = []
     for column, signal in enumerate(wear.signals):
         width = float(np.ptp(_usual(model, health, mode, signal))) / (2 * USUAL)
@@ -172,7 +172,7 @@ def _wear(model: Model, health: Health, wear: Wear, mode: int) -> WearSection:
                 readings=[
                     StageReading(row[state], shift) for row, shift in zip(typical, shifts, strict=True)
                 ],
-                network=networks.large(state) if networks.links else None,
+                network=networks.large(state) if networks.links or networks.lagged else None,
             )
         )
     return WearSection([sensor.name for sensor in sensors], [row[0] for row in typical], paths)

@@ -5,7 +5,7 @@ import pytest
 
 from modewatch.cli.main import main
 from modewatch.models.condition.health import NEVER, Limit
-from modewatch.models.hmm.model import Network, Regression
+from modewatch.models.hmm.model import Lag, Network, Regression
 from modewatch.models.model_file import NO_CONDITION, load_model, save_model
 from modewatch.models.stages.means import Signal
 from modewatch.models.summary import Summary
@@ -186,13 +186,14 @@ def test_healthy_ranges_and_stages_are_in_the_sensors_own_units(model_file):
 
     def network(level):
         follower = Regression(parents=(0,), intercept=[1], weights=[[0.5]], deviation=[1])
-        first = Regression(parents=(), intercept=[level], weights=[[]], deviation=[1])
-        return Network(nodes=(first, *[follower] * (count - 1)))
+        first = Regression(parents=(count,), intercept=[level / 2], weights=[[0.5]], deviation=[1])
+        its_lag = Regression(parents=(), intercept=[level], weights=[[]], deviation=[1])
+        return Network(nodes=(first, *[follower] * (count - 1), its_lag))
 
-    states = wear.hmm.modes
+    states, lags = wear.hmm.modes, [Lag(variable=0, low=-9, high=9, leap=9)]
     wear = changed(
         wear,
-        hmm=changed(wear.hmm, networks=[network(0), *[network(6)] * (states - 1)]),
+        hmm=changed(wear.hmm, lags=lags, networks=[network(0), *[network(6)] * (states - 1)]),
         chain=changed(wear.chain, transition=0.8 * np.eye(states), exits=np.full((states, 1), 0.0625)),
     )
     ones = np.ones(len(model.sensors))
