@@ -115,12 +115,16 @@ def _decide(plan: _Judging, slots: Floats, assessment: Assessment, risk: float, 
         fault = assessment.checked.faults[row, sensor]
         failed |= fault >= STUCK
         far |= fault == FAR and plan.witnesses.signals[sensor] < 0
-    for probability in assessment.stage_belief[row, plan.first_worn :]:
-        worn += probability
+    on_path = 0.0
+    for stage in range(assessment.stage_belief.shape[1]):
+        on_path += assessment.stage_belief[row, stage]
+        worn += assessment.stage_belief[row, stage] * (stage >= plan.first_worn)
     excursion = _largest(assessment.excursions.past_healthy[row])
+    if worn >= WORN or (on_path >= WORN and excursion > 1):
+        slots[_WORN] = 1
     # What a failed sensor no longer shows has not gone away.
-    if worn >= WORN or (worn < _NOT_WORN and excursion < 1 and not failed):
-        slots[_WORN] = worn >= WORN
+    elif worn < _NOT_WORN and excursion < BACK_INSIDE and not failed:
+        slots[_WORN] = 0
     if risk >= DUE_RISK or (risk < _NOT_DUE and not failed):
         slots[_DUE] = risk >= DUE_RISK
     if slots[_WORN]:

@@ -79,16 +79,22 @@ def fit_health(
         wear=fitted.wear if fitted else None,
         lives=_usual_lives(log),
     )
-    watched = duration(healthy.sum() * model.clock.step, model.layout)
     note = (
-        f"Healthy ranges allow one false episode in {duration(quiet, model.layout)} of a machine's time. "
-        f"The {watched} of healthy history hold {counted(len(episodes), 'episode')}"
+        f"Healthy ranges allow one false episode in {_length(quiet, model)} of a machine's time. "
+        f"The {_length(healthy.sum() * model.clock.step, model)} of healthy history hold "
+        f"{counted(len(episodes), 'episode')}"
     )
     if len(episodes) > healthy.sum() * model.clock.step / quiet:
         suspects = [machines[machine] for machine in np.unique(data.steps.machine[episodes])]
         note += f", which may be faults: see {listed(suspects, 4)} with `predict --episodes`"
     shares = group_means(worn[:, None].astype(np.float64), data.modes, model.hmm.modes)[0][:, 0]
     return FittedHealth(health, shares if fitted else None, [f"{note}."])
+
+
+def _length(length: float, model: Model) -> str:
+    if model.layout.timestamps and not model.layout.rows.every_row_a_step:
+        return duration(length, model.layout)
+    return counted(round(length / model.clock.step), model.layout.rows.step_name)
 
 
 def _follow(

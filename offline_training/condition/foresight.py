@@ -8,7 +8,8 @@ from modewatch.offline_training.condition.data import ConditionData
 
 _FAR_LIKELIER = 2.5
 _COMMON = 0.1
-_IN_TIME = 0.9
+_SURE = 0.95
+_IN_TIME = 0.95
 """The share of the steps within the warning horizon that the stages of wear should hold."""
 
 
@@ -32,7 +33,7 @@ class Foresight:
     def wears(self, belief: Floats) -> Flags:
         """The states where maintenance is nearer than usual, and far nearer than in the safest common one.
 
-        Of those where it is so only over half a life, no more are taken than it takes to warn in time.
+        Where that holds only over half a life, it must be nearly sure, or be needed to warn in time.
         """
         shares, risks = belief.mean(axis=0), self._risks(belief, np.ones(len(belief), np.bool_))
         safest = risks[:, shares >= min(_COMMON, shares.max())].min(axis=1)
@@ -41,7 +42,9 @@ class Foresight:
         wears: Flags = nearer[1] | nearer[2]
         warned = belief[self._soon[1]].sum(axis=0)
         for state in np.argsort(-risks[0], kind="stable"):
-            wears[state] |= nearer[0, state] and warned[wears].sum() < _IN_TIME * warned.sum()
+            wears[state] |= nearer[0, state] and (
+                risks[0, state] >= _SURE or warned[wears].sum() < _IN_TIME * warned.sum()
+            )
         return wears
 
     def _risks(self, belief: Floats, rows: Flags) -> Floats:
@@ -53,6 +56,6 @@ class Foresight:
 
 
 def first_as_good(scores: list[Floats]) -> int:
-    """Of designs from the plainest on, the first within one standard error of the best, paired by life."""
+    """Of designs from the plainest on, the first within two standard errors of the best, paired by life."""
     losses = max(scores, key=np.sum) - np.array(scores)
-    return int(np.argmax(losses.sum(axis=1) <= losses.std(axis=1) * np.sqrt(losses.shape[1])))
+    return int(np.argmax(losses.sum(axis=1) <= 2 * losses.std(axis=1) * np.sqrt(losses.shape[1])))

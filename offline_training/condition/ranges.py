@@ -22,7 +22,8 @@ _MACHINES_PER_FAULT = (10, 100)
 """How many histories it takes to hide one more fault: where no maintenance is logged, and where it is."""
 _COMMON = 0.1
 _STRETCHES = 20
-_WORN_MARGIN = 1.3
+_WORN_MARGIN = 1.2
+"""On the furthest that a worn machine went. Few lives widen it."""
 
 
 class FittedLimits(NamedTuple):
@@ -103,9 +104,10 @@ def fit_limits(
                 normal, min(_CLEARANCE * _ranked(peaks, allowed), _STANDS_OUT * _ranked(worst, faults))
             )
             limits[side, signal], past = sign * limit, np.maximum(past, furthest / limit)
+    margin = _WORN_MARGIN + 2 / np.sqrt(max(len(np.unique(data.life[worn])), 1))
     reach = np.repeat(limits[:, None], len(SPANS), axis=1)
-    reach[0, 1:] = np.minimum(reach[0, 1:], _WORN_MARGIN * distances[worn].min(axis=0, initial=0.0))
-    reach[1, 1:] = np.maximum(reach[1, 1:], _WORN_MARGIN * distances[worn].max(axis=0, initial=0.0))
+    reach[0, 1:] = np.minimum(reach[0, 1:], margin * distances[worn].min(axis=0, initial=0.0))
+    reach[1, 1:] = np.maximum(reach[1, 1:], margin * distances[worn].max(axis=0, initial=0.0))
     starts, peaks = _excursions(past, machine, BACK_INSIDE)
     fitted = Ranges(centres=ranges.centres, spreads=ranges.spreads, healthy=limits, worn=reach)
     return FittedLimits(fitted, np.flatnonzero(healthy)[starts[peaks > 1]])

@@ -7,7 +7,7 @@ from modewatch.offline_training.condition.data import ConditionData, group_means
 
 _LITTLE_WEAR = 0.2
 """A sensor that moves over a life by less than this share of the one that moves most does not show wear."""
-_SWITCHES, _DRIVES = 0.5, 0.02
+_SWITCHES, _DRIVES = 0.5, 0.25
 """Such a sensor is load if the modes explain this share of it, or it explains this share of another."""
 _FOLLOWS, _FOLLOWS_CLOSELY = 0.03, 0.5
 """A signal depends on a load that explains this share of it, and on another signal that explains more."""

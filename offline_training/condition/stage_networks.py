@@ -19,6 +19,9 @@ from modewatch.offline_training.modes.sequences import Slices
 _ROUNDS, _SEARCHES = 8, (1, 4)
 _WRONG_END = 1e-4
 """The chance that maintenance comes anywhere but at the end of its path."""
+_REACH, _TOO_EARLY = 0.25, -2.0
+"""The last stage is expected within this share of a life from the end, the one before within twice that, and
+so on but for the first. Each step further off costs this many nats, or a stage could last most of a life."""
 _LEAK = 0.01
 """How often in a path's time the chain may move against its order, as after a repair that nobody logged."""
 
@@ -31,6 +34,8 @@ class Paths(NamedTuple):
     lags: tuple[Lag, ...]
     slices: Slices
     guess: Ints
+    left: Floats
+    """For each step, the share of a life that is known to remain."""
     ending: Ints
     """For each slice, the path whose maintenance ended it, or -1."""
     kinds: int
@@ -54,6 +59,9 @@ def fit_stage_networks(paths: Paths) -> Hmm:
     moves = occupancy[:-1].T @ occupancy[1:]
     ended = paths.ending >= 0
     endings = np.zeros(occupancy.shape)
+    if not paths.recovers:
+        reach = _REACH * np.tile([np.inf, *range(paths.stages - 1, 0, -1)], paths.kinds)
+        endings[:, 1:] = _TOO_EARLY * (paths.left[paths.slices.rows, None] > reach)
     endings[batch.offsets[1:][ended] - 1] = np.log(_WRONG_END)
     endings[batch.offsets[1:][ended] - 1, paths.stages * (paths.ending[ended] + 1)] = 0.0
     for done in range(_ROUNDS):

@@ -23,7 +23,7 @@ from modewatch.offline_training.modes.maintenance import fit_chain
 from modewatch.offline_training.modes.sequences import Sequences, Slices
 
 _STAGE_NAMES = {4: ("early", "middle", "late", "final"), 3: ("early", "middle", "late"), 2: ("early", "late")}
-_PATH_SHAPES = ((0.7, False), (0.15, False), (0.05, True))
+_PATH_SHAPES = ((0.15, False), (0.7, False), (0.05, True))
 """A first guess at the share of a life in which wear shows, and whether it may pass by itself."""
 _MOST_PATHS = 8
 _MOST_STEPS = 30_000
@@ -123,8 +123,9 @@ class WearFitter:
         """A sample of the lives, and how many steps each of its own stands for."""
         data, lengths, share = self._data, np.bincount(self._data.life), design.share
         path = np.where(np.isin(data.ending, self._kinds), np.searchsorted(self._kinds, data.ending), -1)
-        span = share * np.minimum(np.maximum(lengths[data.life], self._life / 2), 2 * self._life)
-        nearness = (lengths[data.life] - data.age) / span
+        life = np.minimum(np.maximum(lengths[data.life], self._life / 2), 2 * self._life)
+        left = (lengths[data.life] - data.age) / life
+        nearness = left / share
         guess = np.where(
             (path >= 0) & (nearness < 1),
             self._stages * (path + 1) - (nearness * self._stages).astype(np.int64),
@@ -145,7 +146,16 @@ class WearFitter:
         lags = lags_for(sequences) if design.lags else ()
         sample, kinds = with_lags(lags, values, offsets)[kept], len(self._kinds)
         paths = Paths(
-            sample, lags, slices, guess[kept], ending[chosen], kinds, self._stages, steps, design.recovers
+            sample,
+            lags,
+            slices,
+            guess[kept],
+            left[kept],
+            ending[chosen],
+            kinds,
+            self._stages,
+            steps,
+            design.recovers,
         )
         return paths, stride
 
@@ -156,7 +166,7 @@ class WearFitter:
             return None
         # A stage has a name when wear lies further along its path.
         later = np.logical_or.accumulate(wears[1:].reshape(-1, self._stages)[:, ::-1], axis=1)[:, ::-1]
-        named = np.append(False, later) & (wears | (not design.recovers))
+        named = np.append(False, later)
         order = np.lexsort((wears, named))
         names = [
             f"{_STAGE_NAMES[self._stages][stage]}, towards {self._model.kinds[self._kinds[path]].name}"

@@ -87,14 +87,10 @@ def test_a_dead_sensor_leaves_the_forecast_that_age_gives(wearing, fault):
 
 
 def test_a_sensor_that_dies_clears_no_alarm(wearing):
-    life = lives_of(1).drop("maintenance")
+    life = lives_of(1).with_columns(maintenance=pl.lit(""))
     after = life[-30:].with_columns(time=pl.col("time") + 30, pressure=None)
-    rows = api.predict(
-        wearing,
-        pl.concat([life, after], how="vertical_relaxed"),
-        events=pl.DataFrame({"machine": ["m0"], "time": [0]}),
-    )
-    assert set(rows["condition"][len(life) - 1 :]) == {"critical"}
+    rows = api.predict(api.edit(wearing, critical=8), pl.concat([life, after], how="vertical_relaxed"))
+    assert set(rows["condition"][len(life) - 1 :]) == {"critical"} and "sends no" in rows["reason"][-1]
 
 
 def test_readings_far_outside_training_stop_being_outliers(wearing):

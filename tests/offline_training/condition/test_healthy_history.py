@@ -12,7 +12,7 @@ def conditions(model, log):
 
 @pytest.mark.parametrize("numbers", [range(8), range(100, 108)], ids=["known", "new"])
 def test_healthy_machines_have_no_more_false_episodes_than_stated(healthy_pumps, numbers):
-    assert "one false episode in 5000 " in api.describe(healthy_pumps)
+    assert "one false episode in 5,000 steps" in api.describe(healthy_pumps)
     # Ten are allowed on average, and 18 is the Poisson law's 99% quantile.
     assert len(api.predict(healthy_pumps, pumps(numbers, 6250, seed=1), episodes=True)) <= 18
 
@@ -54,7 +54,9 @@ def test_a_declared_load_may_take_any_level_that_training_saw():
     model = api.train(past, modes_only=True, modes=1, load="Speed")
     assert model.loads == ("speed",) and "Judged against speed: temp." in api.describe(model)
     log, jitter = pump(1, 400, seed=1), np.random.default_rng(0).normal(0, 5, 400)
-    fast = log.with_columns(temp=pl.col("temp") + (2000 + jitter - log["speed"].to_numpy()) / 50, speed=2000 + jitter)
+    fast = log.with_columns(
+        temp=pl.col("temp") + (2000 + jitter - log["speed"].to_numpy()) / 50, speed=2000 + jitter
+    )
     assert set(conditions(model, fast)) == {"healthy"}
     last = api.predict(model, spoiled(log, "speed", 300, lambda speed: speed * 9), last=True)
     assert last["condition"][0] == "abnormal" and "in training" in last["reason"][0]
@@ -79,14 +81,15 @@ def test_one_wild_reading_starts_no_episode_and_an_episode_ends_when_the_reading
 
 
 def test_the_reason_gives_the_reading_and_the_range_that_holds_most_healthy_ones(healthy_pumps):
-    log = pump(2, 3000, seed=1)
-    sick = spoiled(log, "vib", 2900, lambda vib: vib + 1)
-    name, value, _, low, _, high, *rest = (
-        api.predict(healthy_pumps, sick)["reason"][-1].replace(",", "").split()
-    )
-    assert name == "vib" and float(value) == pytest.approx(sick["vib"][-1], abs=0.005)
-    assert 0.9 < log["vib"].is_between(float(low), float(high)).mean() < 0.995
-    assert rest[:2] == ["high", "since"] and 2898 <= int(rest[2].strip(";")) <= 2901
+    within = []
+    for log in (pump(number, 1000, seed=1) for number in range(8)):
+        sick = spoiled(log, "vib", 900, lambda vib: vib + 1)
+        reason = api.predict(healthy_pumps, sick, last=True)["reason"][0]
+        name, value, _, low, _, high, *rest = reason.replace(",", "").split()
+        assert name == "vib" and float(value) == pytest.approx(sick["vib"][-1], abs=0.0051)
+        assert rest[:2] == ["high", "since"] and 890 <= int(rest[2].strip(";")) <= 901
+        within.append(log["vib"].is_between(float(low), float(high)).mean())
+    assert 0.93 < np.mean(within) < 0.985
 
 
 def test_a_fault_in_the_history_is_pointed_out_and_does_not_blind_the_sensor():

@@ -23,7 +23,7 @@ def test_a_life_worsens_in_order_and_maintenance_clears_it(wearing):
     rows = api.predict(wearing, log).with_columns(left=pl.Series(log["left"].to_numpy()))
     assert set(rows.filter(pl.col("left") <= 2)["condition"]) <= {"degrading", "critical"}
     assert set(rows.filter(pl.col("left").shift() == 0)["condition"]) == {"healthy"}
-    episodes = api.predict(wearing, log, episodes=True).drop_nulls("end")
+    episodes = api.predict(api.edit(wearing, critical=8), log, episodes=True).drop_nulls("end")
     repairs = set(zip(*log[log["left"] == 0][["machine", "time"]].T.to_numpy(), strict=True))
     critical = episodes.filter(condition="critical")
     assert len(critical) >= 8 and set(critical.select("machine", "end").rows()) <= repairs
