@@ -85,7 +85,7 @@ def pump(data):
 
 
 def printers(_):
-    for seed in (10, 11, 12):
+    for seed in (20, 21, 22):
         model, truth = (
             api.train(api.simulate(seed=seed)),
             api.simulate(printers=40, seed=seed + 100, truth=True),

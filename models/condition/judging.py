@@ -185,9 +185,7 @@ def _explain(
     signal, rank = _next_signal(plan.witnesses.sensors, assessment, past, row, np.inf)
     shows = signal >= 0 and excursions.distances[row, signal] > USUAL
     by_age = due and not shows and not np.isnan(moments.ages[row])
-    if by_age:
-        note(rows, evidence.AGE, -1, moments.ages[row], plan.lives[0], plan.lives[1], np.nan)
-    elif wanted and signal >= 0:
+    if wanted and signal >= 0 and not by_age:
         evidence.note_signal(rows, plan.witnesses, checked, residuals, row, signal)
     evidence.note_faults(rows, plan.witnesses, checked, row)
     if slots[_UNREAD] > 0:
@@ -198,7 +196,7 @@ def _explain(
         signal, rank = _next_signal(plan.witnesses.sensors, assessment, past, row, rank)
         if signal >= 0 and excursions.distances[row, signal] > _WORTH_NAMING:
             evidence.note_signal(rows, plan.witnesses, checked, residuals, row, signal)
-    if np.isnan(rows[0, evidence.FINDING]):
+    if by_age or np.isnan(rows[0, evidence.FINDING]):
         note(rows, evidence.AGE, -1, moments.ages[row], plan.lives[0], plan.lives[1], np.nan)
 
 

@@ -16,6 +16,7 @@ from modewatch.models.tracking.methods import METHODS
 _LONGEST_PASSAGE_TO_A_MODE = 1e7
 """In steps."""
 _BATCH = 2048
+_BELOW_HALF = 0.49
 _AGE_ALONE = Blend(shares={"age": 1.0})
 
 
@@ -55,7 +56,7 @@ class _TargetCurves:
             trusting, doubt = survival[rows], outlook.doubt[rows, None]
             mixed = trusting + doubt * (self._by_situation(outlook.take(rows), True) - trusting)
             # Doubt widens a forecast, but never puts off its median or any earlier quantile.
-            survival[rows] = np.minimum(mixed, np.maximum(trusting, 0.5))
+            survival[rows] = np.minimum(mixed, np.maximum(trusting, _BELOW_HALF))
         return survival
 
     def _by_situation(self, outlook: Outlook, age_alone: bool) -> Floats:

@@ -185,6 +185,8 @@ class Tracker:
             bounded, outside = checked.bounded, checked.outside
         encoded = self._lagger.advance(rows, steps, self._encoder.encode(bounded))
         emissions = self._emissions.log_likelihoods(encoded)
+        if outside.any():
+            emissions[outside] += self._insisting(encoded[outside], bounded[outside], steps.readings[outside])
         # Readings since a late mark have already told the mode filter what that maintenance did.
         belief, evidence = self._modes.advance(rows, steps, steps.marks & ~steps.late_marks, new, emissions)
         phase_belief = np.empty((len(belief), 0))
@@ -225,6 +227,12 @@ class Tracker:
         flags = RowFlags(new, restarts > 0, closed)
         outlook, episodes = self._condition.advance(rows, arrived, checked, flags, outlook)
         return Tracked(log_likelihood, steps.event, outlook, changes, [episodes])
+
+    def _insisting(self, encoded: Floats, bounded: Floats, readings: Floats) -> Floats:
+        """The evidence of the readings that persist outside training. It counts twice, to outweigh any other."""
+        alone, count = np.full_like(encoded, np.nan), len(self.model.sensors)
+        alone[:, :count] = self._encoder.encode(np.where(bounded != readings, bounded, np.nan))
+        return self._emissions.log_likelihoods(alone)
 
     def _born(self, steps: Steps) -> Floats:
         if self.model.clock.origin is not None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from modewatch.models.condition.judging import WORN
 from modewatch.models.model_file import Model
 from modewatch.models.records import Flags, Floats
 from modewatch.offline_training.condition.data import ConditionData
@@ -9,8 +10,8 @@ from modewatch.offline_training.condition.data import ConditionData
 _FAR_LIKELIER = 2.5
 _COMMON = 0.1
 _SURE = 0.95
-_IN_TIME = 0.95
-"""The share of the steps within the warning horizon that the stages of wear should hold."""
+_IN_TIME = 0.97
+"""The share of events that the stages of wear should warn of."""
 
 
 class Foresight:
@@ -37,15 +38,20 @@ class Foresight:
         """
         shares, risks = belief.mean(axis=0), self._risks(belief, np.ones(len(belief), np.bool_))
         safest = risks[:, shares >= min(_COMMON, shares.max())].min(axis=1)
-        nearer = risks >= np.maximum(self._usual, _FAR_LIKELIER * safest)[:, None]
+        nearer = risks >= _FAR_LIKELIER * safest[:, None]
         nearer[:, 0] = False
-        wears: Flags = nearer[1] | nearer[2]
-        warned = belief[self._soon[1]].sum(axis=0)
+        wears: Flags = (nearer & (risks >= [[_SURE], *self._usual[1:, None]])).any(axis=0)
         for state in np.argsort(-risks[0], kind="stable"):
-            wears[state] |= nearer[0, state] and (
-                risks[0, state] >= _SURE or warned[wears].sum() < _IN_TIME * warned.sum()
+            wears[state] |= (
+                risks[0, state] >= _FAR_LIKELIER * risks[0, 0]
+                and self._warned(belief[:, wears].sum(axis=1)) < _IN_TIME
             )
         return wears
+
+    def _warned(self, worn: Floats) -> float:
+        """The share of events before which this probability of wear was acted on, ahead of the last moments."""
+        early = self._soon[0] & ~self._soon[2]
+        return len(np.unique(self._life[early & (worn >= WORN)])) / max(len(np.unique(self._life[early])), 1)
 
     def _risks(self, belief: Floats, rows: Flags) -> Floats:
         """(horizons, states) the chance of maintenance, as these steps show it."""
