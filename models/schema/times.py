@@ -8,7 +8,10 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
+
 from modewatch.models.errors import InputError
+from modewatch.models.records import Floats
 from modewatch.models.schema.layout import Layout
 from modewatch.models.schema.numbers import parse_number
 from modewatch.models.schema.spelling import as_text, quoted, tidy
@@ -115,6 +118,18 @@ def format_time(time: float, layout: Layout) -> str | float:
     moment = _EPOCH + timedelta(microseconds=round(time * 1e6))
     digits = "microseconds" if moment.microsecond % 1000 else "milliseconds"
     return moment.isoformat(timespec=digits if moment.microsecond else "seconds") + "Z"
+
+
+def format_times(times: Floats, layout: Layout) -> list[str | float | None]:
+    """`format_time` of each, and None for NaN. Whole seconds, the usual case, are spelled all at once."""
+    texts, left = np.full(len(times), None, object), ~np.isnan(times)
+    if layout.timestamps:
+        whole = times == np.floor(times)
+        texts[whole] = np.datetime_as_string(times[whole].astype("datetime64[s]"), timezone="UTC")
+        left &= ~whole
+    texts[left] = [format_time(time, layout) for time in times[left].tolist()]
+    spelled: list[str | float | None] = texts.tolist()
+    return spelled
 
 
 def plain_time(value: str | float, layout: Layout) -> float:

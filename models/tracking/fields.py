@@ -35,6 +35,11 @@ class Field(NamedTuple, Generic[Source]):
     kind_metric: str | None = None
     """For a forecast, the gauge that gives it for each kind of maintenance."""
 
+    @property
+    def source(self) -> str:
+        """The field whose values it shows. A reason is the evidence in words, so one array serves both."""
+        return "evidence" if self.form == "reason" else self.name
+
 
 def _modes(model: Model) -> list[str]:
     return [mode.name for mode in model.modes]

@@ -11,7 +11,7 @@ from modewatch.models.condition.evidence import CHANNEL, FINDING, FINDINGS, HIGH
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats, Ints
 from modewatch.models.schema.durations import duration
-from modewatch.models.schema.times import format_time
+from modewatch.models.schema.times import format_times
 
 Texts = NDArray[np.object_]
 
@@ -62,6 +62,21 @@ def rounded(evidence: Floats) -> Floats:
     return result
 
 
+class Findings(NamedTuple):
+    """The N rows of evidence that are in use, rounded as in a reason. A sensor of texts has no numbers."""
+
+    row: list[int]
+    """The machine or moment that each belongs to."""
+    place: Ints
+    sensor: list[str]
+    """Empty for a finding that is of no sensor."""
+    finding: list[int]
+    value: Floats
+    low: Floats
+    high: Floats
+    since: Floats
+
+
 class Reasons:
     """Each method takes the evidence of M machines or moments."""
 
@@ -71,30 +86,38 @@ class Reasons:
         self._names = np.array([*channel_names(model), ""], object)
         texts = [index for index, column in enumerate(model.layout.columns) if column.categories is not None]
         self._texts = {index: model.layout.columns[index].categories or () for index in texts}
+        self._is_text = np.isin(np.arange(len(self._names)), texts)
 
     def texts(self, evidence: Floats) -> Texts:
         """(M,) such as "temp 120, usually 58 to 62, high since ...". None where there is no evidence."""
         reasons = np.full(len(evidence), None, object)
-        for place in range(evidence.shape[1]):
-            rows = np.flatnonzero(~np.isnan(evidence[:, place, FINDING]))
-            if len(rows):
-                clauses = self._clauses(rounded(evidence[rows, place]))
-                reasons[rows] = reasons[rows] + "; " + clauses if place else clauses
+        rows, places = np.nonzero(~np.isnan(evidence[:, :, FINDING]))
+        if len(rows):
+            clauses = self._clauses(rounded(evidence[rows, places]))
+            for place in range(evidence.shape[1]):
+                some, more = rows[places == place], clauses[places == place]
+                reasons[some] = reasons[some] + "; " + more if place else more
         return reasons
+
+    def findings(self, evidence: Floats) -> Findings:
+        row, place = np.nonzero(~np.isnan(evidence[:, :, FINDING]))
+        items = rounded(evidence[row, place])
+        channels = items[:, CHANNEL].astype(np.int64)
+        value, low, high = np.where(self._is_text[channels], np.nan, items[:, VALUE : HIGH + 1].T)
+        sensors, findings = self._names[channels].tolist(), items[:, FINDING].astype(np.int64).tolist()
+        return Findings(row.tolist(), place, sensors, findings, value, low, high, items[:, SINCE])
 
     def records(self, evidence: Floats) -> list[list[dict[str, Any]]]:
         """For each, a list with the sensor, the finding, the value, its usual range and since when."""
         records: list[list[dict[str, Any]]] = [[] for _ in range(len(evidence))]
-        used = ~np.isnan(evidence[:, :, FINDING])
-        items = rounded(evidence[used])
-        channels = items[:, CHANNEL].astype(np.int64)
-        numbers = np.where(np.isin(channels, list(self._texts))[:, None], np.nan, items[:, VALUE : HIGH + 1])
+        found = self.findings(evidence)
+        numbers = np.column_stack([found.value, found.low, found.high])
         columns = (
-            np.nonzero(used)[0].tolist(),
-            self._names[channels].tolist(),
-            items[:, FINDING].astype(np.int64).tolist(),
-            _spelled(numbers.ravel(), float, None).reshape(-1, 3).tolist(),
-            _spelled(items[:, SINCE], lambda time: format_time(time, self._layout), None).tolist(),
+            found.row,
+            found.sensor,
+            found.finding,
+            np.where(np.isnan(numbers), np.array(None), numbers).tolist(),
+            format_times(found.since, self._layout),
         )
         for row, name, finding, (value, low, high), since in zip(*columns, strict=True):
             records[row].append(
@@ -110,42 +133,39 @@ class Reasons:
         return records
 
     def _clauses(self, items: Floats) -> Texts:
-        clauses = np.empty(len(items), object)
-        groups = (
-            items[:, FINDING].astype(np.int64) * len(self._names) + items[:, CHANNEL].astype(np.int64) + 1
-        )
-        for group in np.unique(groups).tolist():
-            rows: Ints = np.flatnonzero(groups == group)
-            finding, channel = divmod(group, len(self._names))
-            clauses[rows] = self._alike(finding, channel - 1, items[rows])
-        return clauses
+        finding, channel = items[:, [FINDING, CHANNEL]].astype(np.int64).T
+        numbers, is_age, is_text = items[:, VALUE : HIGH + 1], finding == found.AGE, self._is_text[channel]
+        numbers[is_text, 1:] = np.nan
+        # A range with one end, or with no width, is one number.
+        numbers[:, 1] = np.where(np.isnan(numbers[:, 1]), numbers[:, 2], numbers[:, 1])
+        numbers[~(numbers[:, 2] > numbers[:, 1]), 2] = np.nan
+        words = _spelled(numbers, " {:.10g}".format)
+        if is_age.any():
+            words[is_age] = _spelled(numbers[is_age], lambda age: f" {duration(age, self._layout)}")
+            words[is_age & np.isnan(numbers[:, 0]), 0] = " unknown"
+        for row in np.flatnonzero(is_text & ~np.isnan(numbers[:, 0])).tolist():
+            code = int(numbers[row, 0])
+            words[row, 0] = f" {self._texts[channel[row]][code]!r}" if code >= 0 else " has a new value"
+        columns = (self._names[channel], finding, *words.T, self._moments(items[:, SINCE]))
+        return np.array(list(map(_clause, *(column.tolist() for column in columns))), object)
 
-    def _alike(self, finding: int, channel: int, items: Floats) -> list[str]:
-        """The clauses for one finding on one channel."""
-        phrase, layout, (value, low, high) = _PHRASES[finding], self._layout, items[:, VALUE : HIGH + 1].T
-        spell: Callable[[float], str] = "{:.10g}".format
-        if finding == found.AGE:
-            spell = lambda age: duration(age, layout)  # noqa: E731
-        elif channel in self._texts:
-            texts, low, high = self._texts[channel], low * np.nan, high * np.nan
-            spell = lambda code: repr(texts[int(code)]) if code >= 0 else "has a new value"  # noqa: E731
-        first = np.where(np.isnan(low), high, low)
-        opening = self._names[channel] + phrase.opening
-        blank = f"{opening} unknown" if finding == found.AGE else opening
-        parts = (
-            _spelled(value, lambda number: f"{opening} {spell(number)}", blank),
-            _spelled(first, lambda number: f", {phrase.usual} {spell(number)}", ""),
-            _spelled(np.where(high > first, high, np.nan), lambda number: f" to {spell(number)}", ""),
-            _spelled(items[:, SINCE], lambda time: f", {phrase.since} {self._moment(time)}", ""),
-        )
-        return list(map("".join, zip(*(part.tolist() for part in parts), strict=True)))
-
-    def _moment(self, time: float) -> str:
-        return str(format_time(time, self._layout)) if self._layout.timestamps else f"{time:.12g}"
+    def _moments(self, times: Floats) -> Texts:
+        if not self._layout.timestamps:
+            return _spelled(times, "{:.12g}".format)
+        distinct, which = np.unique(times, return_inverse=True)
+        texts: Texts = np.array([text or "" for text in format_times(distinct, self._layout)], object)[which]
+        return texts
 
 
-def _spelled(numbers: Floats, spell: Callable[[float], Any], unknown: str | None) -> Texts:
-    """Few of the numbers differ, so each is spelled once."""
+def _clause(name: str, finding: int, value: str, low: str, high: str, since: str) -> str:
+    """Each number comes with the space before it, and what is unknown is empty."""
+    opening, usual, began = _PHRASES[finding]
+    span = low and f", {usual}{low}{high and ' to'}{high}"
+    return f"{name}{opening}{value}{span}, {began} {since}" if since else f"{name}{opening}{value}{span}"
+
+
+def _spelled(numbers: Floats, spell: Callable[[float], str]) -> Texts:
+    """Few of the numbers differ, so each is spelled once. NaN is empty."""
     distinct, which = np.unique(numbers, return_inverse=True)
-    texts: Texts = np.array([unknown if n != n else spell(n) for n in distinct.tolist()], object)[which]
-    return texts
+    texts: Texts = np.array(["" if n != n else spell(n) for n in distinct.tolist()], object)[which.ravel()]
+    return texts.reshape(numbers.shape)
