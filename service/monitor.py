@@ -14,7 +14,14 @@ from modewatch.service.fleet.engine import Result
 from modewatch.service.fleet.heads import REMEMBERED_CHANGES, blank_heads
 from modewatch.service.fleet.served_model import ServedModel
 from modewatch.service.fleet.shard import Rows, Shard
-from modewatch.service.status import COMMIT_SECONDS_BOUNDS, Counters, Fleet, Health, Machine, PastChange
+from modewatch.service.status import (
+    COMMIT_SECONDS_BOUNDS,
+    Counters,
+    Fleet,
+    Machine,
+    PastChange,
+    ReplicaHealth,
+)
 
 STALLED_SECONDS = 300
 """The event loop reports in between any two waits, none of which is this long."""
@@ -63,10 +70,10 @@ class Monitor:
             self._add(timing)
             self._committed_at = time.time()
 
-    def health(self) -> Health:
+    def health(self) -> ReplicaHealth:
         alive = time.monotonic() - self._turned < STALLED_SECONDS
         with self._lock:
-            return Health(
+            return ReplicaHealth(
                 alive=alive,
                 ready=self._ready and alive,
                 activity=self._activity,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from modewatch.models.errors import InputError
-from modewatch.models.model_file import load_model
+from modewatch.models.model_file import NO_CONDITION, load_model
 from modewatch.models.schema.layout import Layout
 from modewatch.models.schema.lengths import length_of_time
 from modewatch.service.fleet.served_model import ServedModel
@@ -72,6 +72,8 @@ class ModelSource:
             self._read_logs(logs, model.layout, events).in_order_of_time() if logs else None
             for logs, events in wanted
         )
+        if not model.health:
+            log.warning("%s", NO_CONDITION)
         return Loaded(ServedModel(model, lateness or 0.0), warm_start, replay)
 
     def _file_stamp(self) -> tuple[int, ...]:

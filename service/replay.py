@@ -44,7 +44,7 @@ class Replay:
         rebuild.take_history(
             History(history.machines, history.events.take(slice(self._played))), monitor.beat
         )
-        for rows in rebuild.finish(rebuild.machines):
+        for rows, _ in rebuild.finish(rebuild.machines):
             shard.put(rows)
         monitor.show(loaded.served, {0: shard}, 1)
 

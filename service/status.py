@@ -76,7 +76,7 @@ class Counters:
     refused_models: int = 0
 
 
-class Health(NamedTuple):
+class ReplicaHealth(NamedTuple):
     alive: bool
     """False when the event loop has stopped turning, so that only a restart helps."""
     ready: bool
@@ -144,7 +144,7 @@ class Status(Protocol):
     def max_metric_machines(self) -> int:
         """How many machines may have series of their own in one scrape."""
 
-    def health(self) -> Health: ...
+    def health(self) -> ReplicaHealth: ...
 
     def fleet(self) -> Fleet: ...
 

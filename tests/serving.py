@@ -16,6 +16,7 @@ import urllib.error
 import urllib.request
 import uuid
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
@@ -53,17 +54,54 @@ def predicted(model, *arguments):
             return list(csv.DictReader(file))
 
 
+def as_published(cell, like):
+    """A time in `predict`'s table, as a text or a number like this one."""
+    return None if not cell else cell if isinstance(like, str) else float(cell)
+
+
+def as_predicted_episodes(announced):
+    """Starts and ends in the form of `predict --episodes`.
+
+    Asserts that each machine's alternate, that an end repeats its start, and that none overlap.
+    """
+    machines = {}
+    for message in announced:
+        episodes = machines.setdefault(message["machine"], [])
+        if message["end"] is None:
+            assert not episodes or (
+                episodes[-1]["end"] is not None and message["start"] != episodes[-1]["start"]
+            )
+            assert not episodes or _instant(episodes[-1]["end"]) <= _instant(message["start"])
+            episodes.append(message)
+        else:
+            assert episodes[-1:] == [message | {"end": None}]
+            assert _instant(message["start"]) <= _instant(message["end"])
+            episodes[-1] = message
+    return [
+        {name: value for name, value in episode.items() if name != "evidence"}
+        for machine in sorted(machines)
+        for episode in machines[machine]
+    ]
+
+
+def _instant(time_):
+    return datetime.fromisoformat(time_).timestamp() if isinstance(time_, str) else time_
+
+
 def largest_difference(estimates, rows):
     """Between estimates and `predict`'s rows, relative above 1. Machines, times and modes must be equal."""
     worst = 0.0
     for estimate, row in zip(estimates, rows, strict=True):
-        time_ = row["time"] if isinstance(estimate["time"], str) else float(row["time"])
+        time_ = as_published(row["time"], estimate["time"])
         assert (estimate["machine"], estimate["time"], estimate["mode"]) == (
             row["machine"],
             time_,
             row["mode"],
         )
-        for name in FIGURES:
+        for name in ("condition", "stage", "reason"):
+            assert (estimate[name] or "") == row[name], (name, estimate, row)
+        assert estimate["condition_since"] == as_published(row["condition_since"], estimate["time"])
+        for name in (*FIGURES, "deviation"):
             assert (estimate[name] is None) == (row[name] == ""), (name, estimate, row)
             if row[name]:
                 worst = max(worst, abs(estimate[name] - float(row[name])) / max(1.0, abs(float(row[name]))))
@@ -244,8 +282,22 @@ class Topics:
         newest = {message.key.decode(): message.value for message in self.read("estimates")}
         return {machine: json.loads(value) for machine, value in newest.items() if value is not None}
 
+    def episodes(self):
+        messages = self.read("episodes")
+        announced = [json.loads(message.value) for message in messages]
+        assert [message.key.decode() for message in messages] == [each["machine"] for each in announced]
+        return as_predicted_episodes(announced)
+
     def difference_from_predict(self, model, *logs):
-        """Asserts that the changes are `predict`'s, and returns how far the final estimates are from it."""
+        """Asserts that changes and episodes are `predict`'s. Returns how far the final estimates are off."""
+        found = self.episodes()
+        expected = sorted(predicted(model, *logs, "--episodes"), key=lambda row: row["machine"])
+        for row in expected:
+            row |= {
+                name: as_published(row[name], found[0]["start"] if found else "") for name in ("start", "end")
+            }
+            row |= {name: row[name] or None for name in ("stage", "reason")}
+        assert found == expected, f"{len(found)} episodes were announced, and predict finds {len(expected)}"
         expected = sorted(predicted(model, *logs, "--changes"), key=lambda row: row["machine"])
         found = as_predicted_changes(self.read("changes"))
         for row in expected:

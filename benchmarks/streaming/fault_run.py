@@ -25,8 +25,10 @@ def main():
         run = FaultRun(topics, options.model, log, options.seed)
         run.run(options.kills, options.broker_restarts)
         difference = topics.difference_from_predict(options.model, log)
-        changes, written = (
-            len(topics.read("changes", level)) for level in ("read_committed", "read_uncommitted")
+        changes, written, episodes, episodes_written = (
+            len(topics.read(role, level))
+            for role in ("changes", "episodes")
+            for level in ("read_committed", "read_uncommitted")
         )
         assert difference < 1e-9
         assert topics.read("rejected") == []
@@ -37,6 +39,8 @@ def main():
             "freezes": run.done["freeze"],
             "changes, all equal to predict's": f"{changes:,}",
             "changes written and aborted": f"{written - changes:,}",
+            "episodes' starts and ends, all equal to predict's": f"{episodes:,}",
+            "those written and aborted": f"{episodes_written - episodes:,}",
             "largest difference in a final estimate": f"{difference:.0e}",
         }
     print_table(list(figures), [figures.values()])

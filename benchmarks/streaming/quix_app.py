@@ -25,7 +25,7 @@ class Follower:
     def __init__(self, model, estimate_every, with_model):
         self.model, self.estimate_every, self.with_model = model, estimate_every, with_model
         self.served = ServedModel(model)
-        self.tracker, self.states = self.served.tracker, self.served.tracker.blocks.blank(1)
+        self.tracker, self.states = self.served.tracker, self.served.tracker.start([""])
         self.blank = self.states.rows.tobytes()
         self.columns = [column.name for column in model.layout.columns]
         self.marks = {kind.name: 1 << bit for bit, kind in enumerate(model.kinds)}

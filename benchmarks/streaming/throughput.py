@@ -82,6 +82,7 @@ def own_seconds(source, model, every_event):
             engine.records.write(result.rows.heads, result.rows.states)
             writer.estimates(result.estimates)
             writer.changes(result.announcements)
+            writer.episodes(result.episodes)
             result.apply(shards[messages.partition])
     return time.process_time() - began
 

@@ -13,6 +13,13 @@ from modewatch.service.client.connection import connect, sorting_errors
 from modewatch.service.settings import KafkaSettings
 
 
+def denied(topic: str) -> InputError:
+    return InputError(
+        f"Kafka: this user lacks a permission on the topic {topic}. Grant those listed in docs/kafka.md. "
+        "`serve` needs Read on the events and state topics, and Write on each topic but the events topic."
+    )
+
+
 class Admin:
     def __init__(self, settings: KafkaSettings, patience: float) -> None:
         self._servers = settings.bootstrap_servers
@@ -21,6 +28,13 @@ class Admin:
     def partition_counts(self, topics: list[str]) -> dict[str, int]:
         """Of those topics that exist."""
         return {name: len(topic["partitions"]) for name, topic in self._describe(topics).items()}
+
+    def unwritable(self, topics: list[str]) -> list[str]:
+        """Those that the broker says this user may not write to."""
+        allowed = {name: topic.get("authorized_operations") for name, topic in self._describe(topics).items()}
+        return sorted(
+            name for name, operations in allowed.items() if operations and "WRITE" not in operations
+        )
 
     def identity(self, topic: str) -> str:
         """It changes when the topic is deleted or made anew."""
@@ -38,6 +52,8 @@ class Admin:
             described = self._admin.describe_topics(topics)
             for topic in described:
                 error = errors.for_code(topic["error_code"])
+                if error is errors.TopicAuthorizationFailedError:
+                    raise denied(topic["name"])
                 if error not in (errors.NoError, errors.UnknownTopicOrPartitionError):
                     raise error(topic["name"])
         return {topic["name"]: topic for topic in described if topic["partitions"]}

@@ -2,11 +2,13 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
+from modewatch.models.condition.episodes import Episodes
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.events import Events, Verdict
 from modewatch.models.schema.layout import MAX_KINDS
@@ -16,6 +18,7 @@ from modewatch.models.stages.state import Blobs
 from modewatch.models.tracking.tracker import Received
 from modewatch.service.fleet import outcomes
 from modewatch.service.fleet.changes import Announcement, announce
+from modewatch.service.fleet.episodes import EpisodeLedger, NewEpisodes
 from modewatch.service.fleet.records import RecordFormat
 from modewatch.service.fleet.roster import NO_ROOM, NO_SOURCE, Lineup, Roster
 from modewatch.service.fleet.served_model import PerMachine, ServedModel
@@ -55,6 +58,7 @@ class Result(NamedTuple):
     retired: list[str]
     estimates: NewEstimates
     announcements: list[Announcement]
+    episodes: NewEpisodes
     rejections: dict[int, Rejection]
     """By position among the messages."""
     counters: Counters
@@ -72,12 +76,13 @@ class Engine:
         self.router, self.every_event = router, every_event
         self.decoder = Decoder(self.model.layout, router)
         self.records = RecordFormat(self.tracker, router.partitions)
+        self.ledger = EpisodeLedger(self.tracker)
 
     def new_shard(self) -> Shard:
         return Shard(self.blank([]), self.router)
 
     def blank(self, machines: list[str]) -> Rows:
-        heads, states = self.records.blank(len(machines))
+        heads, states = self.records.blank_heads(len(machines)), self.tracker.start(machines)
         return Rows(machines, heads, *states, np.zeros(len(machines), self.served.type))
 
     def restore(self, stored: dict[str, bytes]) -> tuple[Rows, list[str]]:
@@ -115,23 +120,33 @@ class Engine:
         rows.heads["heard_at"][events.machine[news]] = now
         rows.heads["offset"] = messages.offsets[-1] + 1
         _switch(rows.heads, events.machine, sources, np.flatnonzero(newest | switched), decoded)
+        self.ledger.count_steps(rows.heads, received)
         each = [] if before is None else self._each_reading(before, received, rows, events.take(accepted))
         if self.model.forecasts:
             judged = news[self.model.layout.rows.maintained(marked)[news]]
             outcomes.judge(self.model, rows.heads, events.take(judged), counters)
         self.settle(rows, roster.group_marks)
         announcements = announce(self.model, rows, received.changes, now)
+        episodes = self.announce_episodes(rows, received.episodes, roster.retired_rows)
         counters.changes, counters.retired = len(announcements), len(roster.retired)
 
         fresh = np.zeros(len(rows.machines), np.bool_)
         fresh[events.machine[news]] = True
         for machines, table in each:
+            self.ledger.show_carried(rows.heads[machines], table)
             fresh[machines] = ~_same(table, rows.estimates[machines])
         alive = np.array(sorted(roster.values()), np.int64)
         estimates = self._to_publish(rows, alive[fresh[alive]], each)
         kept = rows if len(alive) == len(rows.machines) else rows.take(alive)
         return Result(
-            kept, sorted(roster.retired), estimates, announcements, rejections, counters, roster.room
+            kept,
+            sorted(roster.retired),
+            estimates,
+            announcements,
+            episodes,
+            rejections,
+            counters,
+            roster.room,
         )
 
     def absorb(self, shard: Shard, decoded: Decoded, room: int, past: Shard) -> None:
@@ -147,6 +162,15 @@ class Engine:
         """Bring the estimates up to the states."""
         rows.estimates[:] = self.served.present(rows.states)
         rows.estimates["off"] = rows.heads["off"]
+        self.ledger.show_carried(rows.heads, rows.estimates)
+
+    def announce_episodes(self, rows: Rows, found: Episodes, retired: Sequence[int] = ()) -> NewEpisodes:
+        """For rows that are settled."""
+        carried = self.ledger.carried(rows.heads)
+        episodes = self.ledger.announce(rows, found, np.array(retired, np.int64))
+        if (carried != self.ledger.carried(rows.heads)).any():
+            self.estimate(rows)
+        return episodes
 
     def settle(self, rows: Rows, group_marks: dict[str, Floats] | None = None) -> None:
         """Bring the estimates and the heads up to the states."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from modewatch.models.condition.evidence import COLUMNS, MOST_EVIDENCE
 from modewatch.models.stages.change_detection import MOST_DRIVERS
 from modewatch.service.fleet.served_model import PerMachine
 
@@ -27,6 +28,14 @@ def blank_heads(count: int, kinds: int, modes: int) -> PerMachine:
         "change_modes": np.full((REMEMBERED_CHANGES, 2), -1, "<i2"),
         "drivers": np.full(MOST_DRIVERS, -1, "<i2"),
         "off": np.zeros((), "?"),
+        # The episode that was announced last. Its stage and its evidence's sensors are checksums of names.
+        "episode_start": np.full((), np.nan, "<f8"),
+        "episode_end": np.full((), np.nan, "<f8"),
+        "episode_condition": np.zeros((), "<i8"),
+        "episode_stage": np.full((), -1, "<i8"),
+        "episode_evidence": np.full((MOST_EVIDENCE, COLUMNS), np.nan, "<f8"),
+        # NaN unless it is adrift: then the steps of readings that are needed before it can be called better.
+        "episode_doubt": np.full((), np.nan, "<f8"),
     }
     *offsets, size = np.cumsum([0, *(-(-value.nbytes // WORD) * WORD for value in fields.values())]).tolist()
     formats = [np.dtype((value.dtype, value.shape)) for value in fields.values()]

@@ -2,10 +2,15 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
+from modewatch.models.condition.episodes import Episodes
+from modewatch.models.records import Floats
 from modewatch.service.fleet.engine import Engine
+from modewatch.service.fleet.episodes import NewEpisodes
 from modewatch.service.fleet.roster import marks_at
 from modewatch.service.fleet.shard import Rows, Shard
 from modewatch.service.messages.decoding import Decoded
@@ -15,6 +20,12 @@ from modewatch.service.messages.history import History
 _EVENTS_AT_ONCE = 20_000
 _JOINING_STEPS = 4
 """Events that start within this many steps of a log's end carry on from it."""
+
+
+class Rebuilt(NamedTuple):
+    rows: Rows
+    episodes: NewEpisodes
+    """What brings the episodes that were announced into line with those that are open now."""
 
 
 class Rebuild:
@@ -58,8 +69,11 @@ class Rebuild:
         """Whether readings that the machine has had are neither in the logs nor left on the topic."""
         return self._ends_early(machine) or self._resumes_late(machine)
 
-    def finish(self, machines: Collection[str]) -> Iterator[Rows]:
-        """These machines' new rows, a transaction's worth at a time."""
+    def finish(self, machines: Collection[str], served_before: bool = False) -> Iterator[Rebuilt]:
+        """These machines' new rows, a transaction's worth at a time.
+
+        If the messages were `served_before`, a machine whose record is lost has had its episodes announced.
+        """
         engine, names, past = self._engine, sorted(machines), self._scratch.rows
         at_once = engine.most_machines(past.held)
         for start in range(0, len(names), at_once):
@@ -74,8 +88,11 @@ class Rebuild:
                     )
                 if (slot := self._shard.slots.get(machine)) is not None:
                     rows.heads[row] = self._shard.rows.heads[slot]
+            told = np.isnan(rows.heads["heard_at"]) & (served_before and self._expired is not None)
             self._complete(rows)
-            yield rows
+            concerned, news = engine.announce_episodes(rows, Episodes.join([]))
+            untold = ~told[news.machine]
+            yield Rebuilt(rows, NewEpisodes(list(compress(concerned, untold)), news.take(untold)))
 
     def _ends_early(self, machine: str) -> bool:
         if (known := self._shard.slots.get(machine)) is None or (
@@ -108,9 +125,22 @@ class Rebuild:
         if engine.model.kinds and not np.isnan(resumed).all():
             renewals = tracker.outlook(rows.states).last_maintenance[:, tracker.renews]
             tracker.mark_partial(rows.states, np.fmax.reduce(renewals, axis=1, initial=-np.inf) < resumed)
+        # The doubt from any earlier rebuild must not colour the estimates.
+        heads["episode_doubt"] = np.nan
         engine.settle(rows)
+        engine.ledger.set_adrift(heads, self._steps_seen(rows, resumed))
+        engine.ledger.show_carried(heads, rows.estimates)
         # So that a machine known from logs alone can be found silent.
         heads["heard_at"] = np.nan_to_num(heads["heard_at"], nan=now)
+
+    def _steps_seen(self, rows: Rows, resumed: Floats) -> Floats:
+        """How many of each machine's latest steps the rebuild had without a break. Infinite if it had all."""
+        heads, estimates, step = rows.heads, rows.estimates, self._engine.model.clock.step
+        since = np.fmax(estimates["first_reading"], resumed)
+        lately = np.minimum(estimates["steps"], (estimates["last_reading"] - since) / step)
+        # The count starts again with each life, which says nothing of what came before an older episode.
+        seen = np.fmax(lately, (heads["episode_start"] - since) / step)
+        return np.where(since <= heads["first_reading"] + step, np.inf, seen)
 
     def _absorb(self, decoded: Decoded) -> None:
         self._engine.absorb(self._scratch, decoded, self._room - len(self._scratch), self._shard)

@@ -56,8 +56,8 @@ class RecordFormat:
         self.size = len(self._prefix) + self.signature.block_bytes
         """Without the held cells."""
 
-    def blank(self, count: int) -> tuple[PerMachine, States]:
-        return self._head.repeat(count), self._tracker.blocks.blank(count)
+    def blank_heads(self, count: int) -> PerMachine:
+        return self._head.repeat(count)
 
     def write(self, heads: PerMachine, states: States) -> list[bytes]:
         records, start = np.empty((len(heads), self.size), np.uint8), len(self._prefix) + heads.itemsize
@@ -68,7 +68,8 @@ class RecordFormat:
 
     def read(self, written: Sequence[bytes]) -> tuple[PerMachine, States, Flags]:
         """Heads in this model's terms, states, and whether each state could be used. The others are blank."""
-        (heads, states), usable = self.blank(len(written)), np.zeros(len(written), np.bool_)
+        heads, states = self.blank_heads(len(written)), self._tracker.blocks.blank(len(written))
+        usable = np.zeros(len(written), np.bool_)
         groups: dict[Signature | None, list[int]] = defaultdict(list)
         ours = groups[self.signature]
         for at, record in enumerate(written):
@@ -113,7 +114,7 @@ class RecordFormat:
 
     def _translated(self, signature: Signature, old: PerMachine) -> PerMachine:
         """Another model's heads, with its kinds and modes matched by name."""
-        heads, ours = self._head.repeat(len(old)), self.signature
+        heads, ours = self.blank_heads(len(old)), self.signature
         for name in set(old.dtype.names or ()).difference(_OF_ONE_MODEL):
             heads[name] = old[name]
         # A sole kind is the same kind, whatever it is called.

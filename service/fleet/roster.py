@@ -37,6 +37,7 @@ class Roster(dict[str, int]):
         self.slots: list[int] = []
         """For each row, the shard's slot; -1 for a new machine."""
         self.retired: set[str] = set()
+        self.retired_rows: list[int] = []
         self.group_marks: dict[str, Floats] = {}
         """When each kind was last done, for the groups that the batch has marked."""
         self.room = room
@@ -126,7 +127,9 @@ class Roster(dict[str, int]):
         named = [name for name in self._relatives(machine) if reaches(machine, name)]
         for name in named if self._router.parts > 1 else [machine]:
             if name in self or (name in self._shard.slots and name not in self.retired):
-                self.pop(name, None)
+                # It gets a row if it has none, so that its open episode can be ended.
+                self.retired_rows.append(self[name])
+                del self[name]
                 self.group_marks.pop(name, None)
                 self.retired.add(name)
                 self.room += 1

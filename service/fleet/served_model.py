@@ -11,8 +11,9 @@ from modewatch.models.schema.events import Events
 from modewatch.models.stages.outlook import Outlook
 from modewatch.models.stages.state import States
 from modewatch.models.tracking.estimates import Estimates, estimate
-from modewatch.models.tracking.fields import FORECAST_FIELDS, STATE_FIELDS, Field
+from modewatch.models.tracking.fields import CONDITION_FIELDS, FORECAST_FIELDS, STATE_FIELDS, Field
 from modewatch.models.tracking.forecaster import Forecast, Forecaster
+from modewatch.models.tracking.reasons import Reasons
 from modewatch.models.tracking.tracker import Tracker
 
 PerMachine: TypeAlias = NDArray[Any]
@@ -24,11 +25,13 @@ _DETAILS: tuple[Field[Outlook], ...] = (
     Field("belief", "The probability of each mode.", lambda outlook: outlook.belief),
     Field("first_reading", "Its time.", lambda outlook: outlook.first_reading),
     Field("last_reading", "Its time.", lambda outlook: outlook.last_reading),
+    Field("steps", "Of readings in its present life.", lambda outlook: outlook.steps),
     Field(
         "last_maintenance", "Of each kind.", lambda outlook: outlook.last_maintenance, needs_a_reading=False
     ),
 )
 """Kept beside an estimate's fields, though not published with them."""
+_KEPT = tuple(field for field in STATE_FIELDS + CONDITION_FIELDS + _DETAILS if field.source == field.name)
 
 
 class ServedModel:
@@ -43,7 +46,8 @@ class ServedModel:
         self._forecaster = Forecaster(model) if model.forecasts else None
         self.kinds = self._forecaster.kinds if self._forecaster else ()
         """The kinds that have a forecast."""
-        self.labels = {field.name: field.labels(model) for field in STATE_FIELDS}
+        self.labels = {field.name: field.labels(model) for field in STATE_FIELDS + CONDITION_FIELDS}
+        self.reasons = Reasons(model)
         sample = self._rehearse()
         self.type = np.dtype(
             [(name, part.dtype, part.shape[1:]) for name, part in sample.items()], align=True
@@ -77,7 +81,7 @@ class ServedModel:
         return (None, *range(len(self.model.kinds)))
 
     def _estimate(self, outlook: Outlook) -> Estimates:
-        return estimate(outlook, STATE_FIELDS + _DETAILS, FORECAST_FIELDS, self._forecast)
+        return estimate(outlook, _KEPT, FORECAST_FIELDS, self._forecast)
 
     def _forecast(self, outlook: Outlook) -> list[Forecast | None]:
         if not self._forecaster:
@@ -88,10 +92,8 @@ class ServedModel:
 
     def _rehearse(self) -> Estimates:
         """Compiling after joining the group would stall its partitions, and perhaps lose them."""
-        states, times = (
-            self.tracker.blocks.blank(3),
-            np.array([0.0, 1.0, 2.0, 1000.0]) * self.model.clock.step,
-        )
+        states = self.tracker.start([""] * 3)
+        times = np.array([0.0, 1.0, 2.0, 1000.0]) * self.model.clock.step
         values = np.zeros((len(times), len(self.model.layout.columns)))
         self.tracker.receive(
             states, Events(np.array([0, 0, 0, 1]), times, values, np.zeros(4, np.int64)), 0.0

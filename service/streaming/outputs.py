@@ -1,23 +1,26 @@
-"""Estimates and mode changes as JSON, and rejected messages as they came."""
+"""Estimates, mode changes and episodes as JSON, and rejected messages as they came."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
+from modewatch.models.condition.evidence import FINDING
 from modewatch.models.records import Floats
-from modewatch.models.schema.times import format_time
-from modewatch.models.tracking.fields import FORECAST_FIELDS, STATE_FIELDS, Field
+from modewatch.models.schema.times import format_times
+from modewatch.models.tracking.fields import CONDITION_FIELDS, FORECAST_FIELDS, STATE_FIELDS, Field
 from modewatch.service.fleet.changes import Announcement
 from modewatch.service.fleet.engine import NewEstimates
+from modewatch.service.fleet.episodes import NewEpisodes
 from modewatch.service.fleet.served_model import ServedModel
 from modewatch.service.messages.decoding import MAX_MESSAGE_BYTES
 from modewatch.service.messages.envelopes import Messages
 from modewatch.service.messages.routing import Rejection
 
 _CHANGE = b'{"machine":%b,"time":%b,"from_mode":%b,"to_mode":%b,"severity":"%b","drivers":%b}'
+_EPISODE = b'{"machine":%b,"start":%b,"end":%b,"condition":%b,"stage":%b,"reason":%b,"evidence":%b}'
 _TRUTH = np.array([b"false", b"true"], object)
 
 
@@ -26,6 +29,7 @@ class OutputWriter:
 
     def __init__(self, served: ServedModel) -> None:
         self._model = model = served.model
+        self._reasons = served.reasons
         self._labels = {
             name: np.array([*map(to_json, texts), b"null"], object) for name, texts in served.labels.items()
         }
@@ -36,7 +40,7 @@ class OutputWriter:
             template += (
                 b"," + figures + b',"kinds":{' + b",".join(k + b":{" + figures + b"}" for k in kinds) + b"}"
             )
-        self._template = template + b"}"
+        self._template = template + b"," + _slots(CONDITION_FIELDS) + b"}"
 
     def estimates(self, estimates: NewEstimates) -> list[bytes]:
         table = estimates.table
@@ -44,6 +48,7 @@ class OutputWriter:
             return []
         columns = [self._texts(field, table[field.name]) for field in STATE_FIELDS]
         columns += [self._texts(f, table[f.name][:, at]) for at in self._forecasts for f in FORECAST_FIELDS]
+        columns += [self._texts(field, table[field.source]) for field in CONDITION_FIELDS]
         return list(map(self._template.__mod__, zip(map(to_json, estimates.machines), *columns, strict=True)))
 
     def changes(self, announcements: Sequence[Announcement]) -> list[bytes]:
@@ -58,18 +63,47 @@ class OutputWriter:
             for (machine, (_, _, before, after, drivers)), time in zip(announcements, times, strict=True)
         ]
 
+    def episodes(self, episodes: NewEpisodes) -> list[bytes]:
+        table = episodes.table
+        if not episodes.machines:
+            return []
+        columns = (
+            map(to_json, episodes.machines),
+            self._times(table.start),
+            self._times(table.end),
+            self._labels["condition"][table.condition].tolist(),
+            self._labels["stage"][table.stage].tolist(),
+            self._explained(table.evidence, self._reasons.texts, b"null"),
+            self._explained(table.evidence, self._reasons.records, b"[]"),
+        )
+        return list(map(_EPISODE.__mod__, zip(*columns, strict=True)))
+
     def _texts(self, field: Field[Any], values: NDArray[Any]) -> list[bytes]:
         if field.form == "number":
             return to_json(values.tolist(), inf_nan_mode="null")[1:-1].split(b",")
         if field.form == "time":
             return self._times(values)
+        if field.form == "reason":
+            return self._explained(values, self._reasons.texts, b"null")
+        if field.form == "evidence":
+            return self._explained(values, self._reasons.records, b"[]" if self._model.health else b"null")
         choices = _TRUTH if field.form == "flag" else self._labels[field.name]
         texts: list[bytes] = choices[values.astype(np.int64)].tolist()
         return texts
 
+    def _explained(
+        self, evidence: Floats, spell: Callable[[Floats], Iterable[object]], without: bytes
+    ) -> list[bytes]:
+        """Most machines have no evidence, and cost next to nothing."""
+        texts, rows = [without] * len(evidence), np.flatnonzero(~np.isnan(evidence[:, :1, FINDING]))
+        if len(rows):
+            for row, spelled in zip(rows.tolist(), spell(evidence[rows]), strict=True):
+                texts[row] = to_json(spelled)
+        return texts
+
     def _times(self, times: Floats) -> list[bytes]:
         distinct, which = np.unique(times, return_inverse=True)
-        texts = [to_json(None if t != t else format_time(t, self._model.layout)) for t in distinct.tolist()]
+        texts = to_json(format_times(distinct, self._model.layout))[1:-1].split(b",")
         return [texts[index] for index in which.tolist()]
 
 

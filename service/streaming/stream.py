@@ -2,7 +2,8 @@
 
 1. Fetch until the commit interval has passed or the batch is full.
 2. Advance copies of the batch's machines. What is committed stays as it is.
-3. Write their states, estimates, changes and rejects, and the input offsets under the group's generation.
+3. Write their states, estimates, changes, episodes and rejects, and the input offsets under the
+   group's generation.
 4. Commit. The broker refuses if another replica has been given the partitions since.
 5. Only now put the copies in place, where HTTP sees them.
 
@@ -210,5 +211,8 @@ def _parcels(
         ),
         *(session.parcel(role, partition, gone, [None] * len(gone)) for role in ("state", "estimates")),
         session.parcel("changes", partition, keys_of(changed), writer.changes(result.announcements)),
+        session.parcel(
+            "episodes", partition, keys_of(result.episodes.machines), writer.episodes(result.episodes)
+        ),
         session.parcel("rejected", partition, keys, values)._replace(headers=headers),
     ]

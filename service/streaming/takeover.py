@@ -122,7 +122,9 @@ class Takeover:
         wanted = owned.stale | {machine for machine in helped if not rebuild.loses_readings(machine)}
         wanted |= rebuild.machines - owned.shard.slots.keys() if everything else set()
         writer, left = OutputWriter(engine.served), len(wanted)
-        for rows in rebuild.finish(wanted):
+        # An offset with no note was set by someone else.
+        served_before = owned.committed is None or bool(owned.committed.note)
+        for rows, episodes in rebuild.finish(wanted, served_before):
             session.waiting()
             rows.heads["offset"] = owned.offset
             left -= len(rows.machines)
@@ -134,6 +136,7 @@ class Takeover:
                 session.parcel(
                     "estimates", partition, keys_of(estimates.machines), writer.estimates(estimates)
                 ),
+                session.parcel("episodes", partition, keys_of(episodes.machines), writer.episodes(episodes)),
             ]
             note = _UNFINISHED if everything and left else ""
             owned.committed = session.commit(parcels, {partition: owned.offset}, note)[partition]

@@ -1,9 +1,9 @@
-"""The five topics: creating them, and checking that they still fit together."""
+"""The six topics: creating them, and checking that they still fit together."""
 
 import time
 
 from modewatch.models.errors import InputError
-from modewatch.service.client.admin import Admin
+from modewatch.service.client.admin import Admin, denied
 from modewatch.service.client.connection import Interrupted
 from modewatch.service.settings import KafkaSettings, ServeSettings
 
@@ -37,6 +37,7 @@ def ensure_topics(admin: Admin, settings: ServeSettings) -> tuple[int, dict[str,
         state: _COMPACTED,
         settings.topic("estimates"): {} if settings.every_event else _COMPACTED,
         settings.topic("changes"): {},
+        settings.topic("episodes"): {},
         settings.topic("rejected"): {},
     }
     if settings.topic("events") in wanted:
@@ -44,6 +45,9 @@ def ensure_topics(admin: Admin, settings: ServeSettings) -> tuple[int, dict[str,
     for topic in wanted.keys() - admin.partition_counts(list(wanted)):
         admin.create(topic, partitions, wanted[topic])
     counts = _counts(admin, list(wanted))
+    # Otherwise the first episode, perhaps weeks from now, would stop the service.
+    if unwritable := admin.unwritable(list(wanted)):
+        raise denied(unwritable[0])
 
     def state_fits() -> bool:
         counts.update(_counts(admin, [state]))

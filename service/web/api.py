@@ -8,12 +8,14 @@ import numpy as np
 import pydantic
 from pydantic import BaseModel, ConfigDict
 
-from modewatch.models.model_file import Model
+from modewatch.models.condition.judging import CONDITIONS
+from modewatch.models.model_file import NO_CONDITION, Model
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.schema.times import format_time
-from modewatch.models.tracking.fields import FORECAST_FIELDS, STATE_FIELDS, Field
-from modewatch.service.status import Fleet, Health, Machine, Status
-from modewatch.service.web.urgency import LEVELS, by_urgency, due_levels, levels
+from modewatch.models.schema.times import format_time, format_times
+from modewatch.models.tracking.fields import CONDITION_FIELDS, FORECAST_FIELDS, STATE_FIELDS, Field
+from modewatch.models.tracking.reasons import Reasons
+from modewatch.service.status import Fleet, Machine, ReplicaHealth, Status
+from modewatch.service.web.urgency import LEVELS, by_urgency, due_levels, in_condition, levels
 
 Document: TypeAlias = dict[str, Any]
 
@@ -48,6 +50,7 @@ def fleet_document(status: Status, query: FleetQuery) -> Document:
         "matching": len(rows),
         "next_offset": end if end < len(rows) else None,
         "machines": _estimates(fleet, rows[query.offset : end]),
+        "conditions": in_condition(fleet),
     }
 
 
@@ -79,10 +82,12 @@ def _distribution(law: tuple[Floats, Floats] | None) -> Document | None:
 
 
 def _matching(fleet: Fleet, text: str) -> Flags:
-    """(M,) whether the text is in the machine's name or in its confirmed mode's."""
+    """(M,) whether the text is in the machine's name or in its confirmed mode's, or is its condition."""
     named = np.array([text in name.casefold() for name in fleet.machines], dtype=bool)
     modes = [index for index, mode in enumerate(fleet.model.modes) if text in mode.name.casefold()]
     named[np.isin(fleet.estimates["confirmed_mode"], modes)] = True
+    conditions = [index for index, name in enumerate(CONDITIONS) if name == text]
+    named[np.isin(fleet.estimates["condition"], conditions)] = True
     return named
 
 
@@ -90,7 +95,7 @@ def _time(value: float, model: Model) -> str | float | None:
     return None if math.isnan(value) else format_time(value, model.layout)
 
 
-def _service(health: Health) -> Document:
+def _service(health: ReplicaHealth) -> Document:
     return {
         "ready": health.ready,
         "activity": health.activity,
@@ -111,6 +116,8 @@ def _model(model: Model) -> Document:
         ],
         "kinds": [{"name": kind.name, "planned": kind.planned} for kind in model.kinds],
         "horizons": None if model.forecasts is None else model.horizons.model_dump(),
+        "stages": model.stages,
+        "notes": [] if model.health else [NO_CONDITION],
     }
 
 
@@ -126,9 +133,14 @@ def _forecasts(fleet: Fleet, rows: Ints, index: int) -> list[Document]:
 
 
 def _values(fleet: Fleet, field: Field[Any], rows: Ints) -> list[Any]:
-    values: list[Any] = fleet.estimates[field.name][rows].tolist()
+    column, model = fleet.estimates[field.source][rows], fleet.model
     if field.form == "time":
-        return [_time(value, fleet.model) for value in values]
+        return format_times(column, model.layout)
+    if field.form == "reason":
+        return list(Reasons(model).texts(column))
+    if field.form == "evidence":
+        return Reasons(model).records(column) if model.health else [None] * len(rows)
+    values: list[Any] = column.tolist()
     # The last entry serves an unknown label, whose index is -1.
     texts = [*fleet.labels[field.name], None]
     return [texts[value] for value in values] if field.form == "label" else values
@@ -141,10 +153,9 @@ def _estimates(fleet: Fleet, rows: Ints) -> list[Document]:
         "urgency": [LEVELS[level] for level in levels(fleet)[rows].tolist()],
         "due": [LEVELS[level] if level else None for level in due_levels(fleet)[rows].tolist()],
         "changes": fleet.changes[rows].tolist(),
-        "last_reading": [_time(value, fleet.model) for value in fleet.last_reading[rows].tolist()],
+        "last_reading": format_times(fleet.last_reading[rows], fleet.model.layout),
         "heard_at": fleet.heard_at[rows].tolist(),
     }
-    return [
-        state | forecast
-        for state, forecast in zip(_records(columns), _forecasts(fleet, rows, 0), strict=True)
-    ]
+    conditions = {field.name: _values(fleet, field, rows) for field in CONDITION_FIELDS}
+    parts = zip(_records(columns), _forecasts(fleet, rows, 0), _records(conditions), strict=True)
+    return [state | forecast | condition for state, forecast, condition in parts]

@@ -1,12 +1,15 @@
 """The series that each machine has of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from modewatch.models.condition.evidence import FINDINGS
 from modewatch.models.records import Floats, Ints
-from modewatch.models.tracking.fields import FORECAST_FIELDS, STATE_FIELDS
+from modewatch.models.stages.outlook import Outlook
+from modewatch.models.tracking.fields import CONDITION_FIELDS, FORECAST_FIELDS, STATE_FIELDS, Field
+from modewatch.models.tracking.reasons import Reasons
 from modewatch.service.status import Fleet
 from modewatch.service.web.exposition import gauge, label
 
@@ -19,6 +22,8 @@ class MachineSeries:
         self._machines = [label("machine", name) for name in self._fleet.machines]
         self._modes = [label("mode", mode.name) for mode in fleet.model.modes]
         self._kinds = [label("kind", kind.name) for kind in fleet.model.kinds]
+        # A count of cycles must not pass for a date, so the names say which clock the log has.
+        self._clock = "timestamp_seconds" if fleet.model.layout.timestamps else "time"
 
     def __iter__(self) -> Iterator[str]:
         yield from self._state()
@@ -26,6 +31,9 @@ class MachineSeries:
         if self._fleet.model.forecasts is not None:
             yield from self._forecast()
         yield from self._times()
+        if self._fleet.model.health:
+            yield from self._condition()
+            yield from self._evidence()
 
     def _each(self, name: str, meaning: str, values: ArrayLike) -> Iterator[str]:
         return self._split(name, meaning, [""], np.asarray(values)[:, None])
@@ -34,16 +42,47 @@ class MachineSeries:
         columns = zip(labels, values.T, strict=True)
         return gauge(f"modewatch_{name}", meaning, ((self._machines, *column) for column in columns))
 
-    def _state(self) -> Iterator[str]:
+    def _fields(self, fields: Sequence[Field[Outlook]]) -> Iterator[str]:
         fleet = self._fleet
-        for field in STATE_FIELDS:
-            values = fleet.estimates[field.name]
+        for field in fields:
+            values = fleet.estimates[field.source]
             if field.metric and field.form == "label":
                 texts = [label(field.metric_label, text or "") for text in fleet.labels[field.name]]
                 chosen = np.where(values[:, None] == np.arange(len(texts)), 1.0, np.nan)
                 yield from self._split(field.metric, field.meaning, texts, chosen)
             elif field.metric:
                 yield from self._each(field.metric, field.meaning, values)
+
+    def _condition(self) -> Iterator[str]:
+        estimates = self._fleet.estimates
+        yield from self._fields(CONDITION_FIELDS)
+        yield from self._each(
+            "condition_level",
+            "0 healthy, 1 unknown, 2 degrading, 3 abnormal, 4 critical.",
+            np.where(estimates["condition"] < 0, np.nan, estimates["condition"]),
+        )
+        since = estimates["condition_since"]
+        yield from self._each(f"condition_since_{self._clock}", "When it entered its condition.", since)
+
+    def _evidence(self) -> Iterator[str]:
+        """The reason as numbers, from which the alert rules put it into words. Most machines have none."""
+        found = Reasons(self._fleet.model).findings(self._fleet.estimates["evidence"])
+        sensors = {name: label("sensor", name) for name in set(found.sensor)}
+        labels = [
+            f'{self._machines[row]},{sensors[sensor]},finding="{FINDINGS[finding]}"'
+            for row, sensor, finding in zip(found.row, found.sensor, found.finding, strict=True)
+        ]
+        for name, meaning, values in (
+            ("rank", "The place of a finding in the machine's reason, from 1.", found.place + 1),
+            ("value", "What was found, in the sensor's own unit.", found.value),
+            ("usual_low", "The lower end of its usual range, or its lower limit.", found.low),
+            ("usual_high", "The upper end of its usual range, or its upper limit.", found.high),
+        ):
+            yield from gauge(f"modewatch_evidence_{name}", meaning, [(labels, "", values)])
+
+    def _state(self) -> Iterator[str]:
+        fleet = self._fleet
+        yield from self._fields(STATE_FIELDS)
         belief = fleet.estimates["belief"]
         yield from self._split("mode_probability", "The probability of each mode.", self._modes, belief)
         yield from self._each(
@@ -73,9 +112,7 @@ class MachineSeries:
                 yield from self._split(field.kind_metric, meaning, self._kinds, values[:, 1:])
 
     def _times(self) -> Iterator[str]:
-        """A count of cycles must not pass for a date, so the names say which clock the log has."""
-        fleet, layout = self._fleet, self._fleet.model.layout
-        suffix = "timestamp_seconds" if layout.timestamps else "time"
+        fleet, layout, suffix = self._fleet, self._fleet.model.layout, self._clock
         yield from self._each(f"last_reading_{suffix}", "The time of its newest reading.", fleet.last_reading)
         yield from self._split(
             f"last_maintenance_{suffix}",

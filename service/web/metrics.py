@@ -10,9 +10,17 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from modewatch.models.model_file import Model
-from modewatch.service.status import COMMIT_SECONDS_BOUNDS, Counters, Fleet, Health, Outcome, Reason, Status
+from modewatch.service.status import (
+    COMMIT_SECONDS_BOUNDS,
+    Counters,
+    Fleet,
+    Outcome,
+    Reason,
+    ReplicaHealth,
+    Status,
+)
 from modewatch.service.web.machine_metrics import MachineSeries
-from modewatch.service.web.urgency import by_urgency, due
+from modewatch.service.web.urgency import by_urgency, due, in_condition
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -42,7 +50,7 @@ def _snapshot(status: Status) -> tuple[bytes, MachineSeries]:
 
 @dataclass(eq=False)
 class _Totals(Collector):
-    health: Health
+    health: ReplicaHealth
     fleet: Fleet
     shown: int
 
@@ -71,7 +79,7 @@ def _info(name: str, meaning: str, *label_sets: dict[str, str]) -> Metric:
     return family
 
 
-def _service(health: Health) -> Iterator[Metric]:
+def _service(health: ReplicaHealth) -> Iterator[Metric]:
     yield _gauge("ready", "1 when this replica has its machines' state and is consuming.", health.ready)
     yield _gauge("partitions", "Partitions of the events topic.", health.partition_count)
     held = ({"partition": str(partition)} for partition in health.partitions)
@@ -141,6 +149,8 @@ def _fleet(fleet: Fleet, shown: int) -> Iterator[Metric]:
     confirmed = fleet.estimates["confirmed_mode"]
     in_mode = {mode.name: int((confirmed == k).sum()) for k, mode in enumerate(fleet.model.modes)}
     yield _labelled("gauge", "machines_in_mode", "Machines by confirmed mode.", "mode", in_mode)
+    if counts := in_condition(fleet):
+        yield _labelled("gauge", "machines_in_condition", "Machines by condition.", "condition", counts)
     if fleet.model.forecasts is not None:
         within = dict(zip(("warning", "critical"), due(fleet).sum(axis=0).tolist(), strict=True))
         meaning = "Machines that are more likely than not to need maintenance within each horizon."

@@ -2,13 +2,19 @@
 
 import numpy as np
 
+from modewatch.models.condition.judging import CONDITIONS, DUE_RISK, HEALTHY
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.service.status import Fleet
 
 LEVELS = ("ok", "warning", "critical")
-
-DUE_RISK = 0.5
-"""Maintenance is due within a horizon once it is more likely than not. The alert rules use the same risk."""
+_OF_CONDITION = {
+    "healthy": "ok",
+    "unknown": "warning",
+    "degrading": "warning",
+    "abnormal": "critical",
+    "critical": "critical",
+}
+"""As the alert rules have it: a warning is a ticket, and critical is a page."""
 
 
 def headline_risks(fleet: Fleet) -> Floats:
@@ -30,18 +36,42 @@ def due_levels(fleet: Fleet) -> Ints:
     return np.where(critical, 2, warning.astype(np.int64))
 
 
+def in_condition(fleet: Fleet) -> dict[str, int] | None:
+    """How many machines are in each condition, if the model gives one."""
+    counts = np.bincount(fleet.estimates["condition"] + 1, minlength=len(CONDITIONS) + 1)[1:]
+    return dict(zip(CONDITIONS, counts.tolist(), strict=True)) if fleet.model.health else None
+
+
 def levels(fleet: Fleet) -> Ints:
-    """(M,) indices into LEVELS: the worse of what the forecast and the confirmed mode say."""
-    # The last entry serves the machines that have no mode yet, whose index is -1.
+    """(M,) indices into LEVELS: the worst of what the condition, the forecast and the confirmed mode say."""
+    # The last entries serve the machines that have no condition or mode, whose index is -1.
+    of_condition = np.array([*(LEVELS.index(_OF_CONDITION[name]) for name in CONDITIONS), 0])
     of_mode = np.array([*(LEVELS.index(mode.severity) for mode in fleet.model.modes), 0])
-    worse: Ints = np.maximum(of_mode[fleet.estimates["confirmed_mode"]], due_levels(fleet))
-    return worse
+    estimates = fleet.estimates
+    # After a repair the confirmed mode lags by some steps. A healthy machine that has left it is not urgent.
+    has_left = (estimates["condition"] == HEALTHY) & (estimates["mode"] != estimates["confirmed_mode"])
+    mode = np.where(has_left, -1, estimates["confirmed_mode"])
+    # Nothing says that a machine with no readings is well.
+    unread = np.isnan(estimates["last_reading"]) * LEVELS.index("warning")
+    worst: Ints = np.maximum.reduce(
+        [
+            of_condition[estimates["condition"]],
+            of_mode[mode],
+            due_levels(fleet),
+            unread,
+        ]
+    )
+    return worst
 
 
 def by_urgency(fleet: Fleet) -> Ints:
-    """The machines' rows: the worst level first, then the shortest median time left, then the most risk."""
+    """The machines' rows: the worst level first, then the shortest median time left.
+
+    Ties, such as those of a model with no forecasts, go by condition, then risk, then deviation.
+    """
     median = (
         fleet.estimates["remaining_p50"][:, 0] if fleet.model.forecasts else np.zeros(len(fleet.machines))
     )
     # An unknown median is NaN, which sorts last.
-    return np.lexsort((-headline_risks(fleet)[:, 0], median, -levels(fleet)))
+    condition, deviation = fleet.estimates["condition"], fleet.estimates["deviation"]
+    return np.lexsort((-deviation, -headline_risks(fleet)[:, 0], -condition, median, -levels(fleet)))

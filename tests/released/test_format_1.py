@@ -19,6 +19,7 @@ from modewatch.service.fleet.records import RecordFormat
 from tests.service.bench import Bench
 
 HERE = Path(__file__).parent
+ADDED = ["condition", "stage", "condition_since", "deviation", "reason", "evidence"]
 
 
 def flat(estimates, close=False):
@@ -29,7 +30,7 @@ def flat(estimates, close=False):
         for estimate in estimates
         for kind, figures in {"": estimate, **estimate["kinds"]}.items()
         for name, value in figures.items()
-        if name != "kinds"
+        if name != "kinds" and name not in ADDED
     }
 
 
@@ -65,6 +66,8 @@ def test_a_fleet_has_that_releases_estimates_and_goes_on_as_it_would():
     )
     assert bench.shown("changes") == released["changes"]
     assert flat(bench.estimates.values()) == flat(released["estimates"], close=True)
+    for estimate in bench.estimates.values():
+        assert list(estimate.items())[-len(ADDED) :] == [(name, None) for name in ADDED]
 
     assert bench.send(*released["later_events"]) == []
     # That release confirmed changes on half a step.

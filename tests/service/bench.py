@@ -32,7 +32,7 @@ class Bench:
         self.engine, self.room = Engine(served, Router(served.model.layout), every_event), room
         self.shard, self.monitor = self.engine.new_shard(), Monitor(served, 0)
         self.monitor.show(served, {0: self.shard}, 1)
-        self.published, self.changes = [], []
+        self.published, self.changes, self.episodes = [], [], []
 
     @property
     def estimates(self):
@@ -47,6 +47,7 @@ class Bench:
         self.monitor.commit([(self.shard, result)], 0.0)
         self._publish(result.estimates)
         self.changes += map(json.loads, OutputWriter(self.engine.served).changes(result.announcements))
+        self._announce(result.episodes)
         return [result.rejections[at].reason for at in sorted(result.rejections)]
 
     def stored(self):
@@ -61,14 +62,15 @@ class Bench:
         self._publish(self.engine.estimates_of(rows))
         return stale
 
-    def rebuild(self, machines, log=None, messages=(), offset=0):
+    def rebuild(self, machines, log=None, messages=(), offset=0, served_before=False):
         """From a warm-start log and the messages that the topic still holds, from this offset on."""
         rebuild = Rebuild(self.engine, self.shard, room=0 if machines else self.room)
         if log:
             rebuild.take_history(log, lambda: None)
         if messages:
             rebuild.take_messages(as_messages(messages, offset))
-        for rows in rebuild.finish(machines or rebuild.machines):
+        for rows, episodes in rebuild.finish(machines or rebuild.machines, served_before):
+            self._announce(episodes)
             self.shard.put(rows)
             self._publish(self.engine.estimates_of(rows))
         return rebuild
@@ -81,6 +83,9 @@ class Bench:
     def last(self, kind):
         index = self.engine.model.layout.kinds.index(kind)
         return {m: (times[index] - START) / STEP for m, times in self.shown("last_maintenance").items()}
+
+    def _announce(self, episodes):
+        self.episodes += map(json.loads, OutputWriter(self.engine.served).episodes(episodes))
 
     def _publish(self, estimates):
         self.published += map(json.loads, OutputWriter(self.engine.served).estimates(estimates))

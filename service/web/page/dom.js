@@ -31,11 +31,18 @@ export function chip(level, text = level) {
   return html("span", { class: `chip ${level}` }, text);
 }
 
-// Says why a machine is urgent. The colour says how much.
-export function urgencyChip({ urgency, due }) {
-  if (urgency === "ok") return chip(urgency);
-  const reason = due !== urgency ? "bad mode" : due === "critical" ? "due now" : "due soon";
-  return html("span", { title: urgency }, chip(urgency, reason));
+// From the most urgent to the least, each with its colour.
+export const CONDITIONS = { critical: "critical", abnormal: "critical", degrading: "warning", unknown: "unknown", healthy: "ok" };
+
+// The condition, then the forecast or the mode if that is what makes the machine urgent.
+export function urgencyChips({ condition, mode, urgency, due }) {
+  if (condition === null && mode === null) return chip("unknown", "no readings");
+  const own = condition !== null && chip(CONDITIONS[condition], condition);
+  if (urgency === "ok") return own || chip(urgency);
+  if (CONDITIONS[condition] === urgency || (condition === "unknown" && urgency === "warning")) return own;
+  const cause = due !== urgency ? "bad mode" : due === "critical" ? "due now" : "due soon";
+  // Green beside a warning would send two messages.
+  return [condition !== "healthy" && own, chip(urgency, cause)];
 }
 
 // Modes are numbered as `modewatch train` prints them, since long names often begin alike.

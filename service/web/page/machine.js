@@ -1,8 +1,8 @@
-// One machine: its forecast, its modes over time and why its mode last changed.
+// One machine: its condition and why, its forecast, its modes over time and why its mode last changed.
 
 import { forecastChart, modesChart } from "./charts.js";
-import { html, linkRow, modeName, show, table, urgencyChip } from "./dom.js";
-import { duration, interval, moment, ownUnit, percent } from "./words.js";
+import { html, linkRow, modeName, show, table, urgencyChips } from "./dom.js";
+import { duration, interval, moment, ownUnit, percent, reasonText } from "./words.js";
 
 function muted(...words) {
   return html("p", { class: "muted" }, words);
@@ -10,6 +10,16 @@ function muted(...words) {
 
 function when(time, model) {
   return model.timestamps ? moment(time, model) : `${model.time_columns.join(" ") || "row"} ${moment(time, model)}`;
+}
+
+function conditionPart(machine, model) {
+  if (machine.condition === null) return null;
+  const name = machine.condition[0].toUpperCase() + machine.condition.slice(1);
+  const reason = reasonText(machine, model);
+  return html("div", { id: "condition" },
+    html("p", { class: "lead" }, html("strong", {}, name), ` since ${when(machine.condition_since, model)}.`,
+      machine.stage !== null && ` Stage: ${machine.stage}.`),
+    reason && html("p", {}, `${machine.condition === "healthy" ? "Why it is due" : "Why"}: ${reason}.`));
 }
 
 function headline(machine, model) {
@@ -85,7 +95,8 @@ function modesPart(machine, model, width) {
 export function showMachine(machine, model, kind) {
   const width = document.getElementById("machine").clientWidth - 32;
   show("machine",
-    html("div", { class: "bar" }, html("h2", {}, machine.machine), urgencyChip(machine)),
+    html("div", { class: "bar" }, html("h2", {}, machine.machine), urgencyChips(machine)),
+    conditionPart(machine, model),
     headline(machine, model),
     caveats(machine, model),
     forecastPart(machine, model, kind, width),

@@ -54,6 +54,17 @@ export function instant(time) {
   return typeof time === "string" ? Date.parse(time) / 1000 : time;
 }
 
+// How long a machine has been in its condition, as of its newest event.
+export function lasted({ time, condition_since: since }, model) {
+  return since === null ? "–" : duration(Math.max(instant(time) - instant(since), 0), model);
+}
+
+// The service words a reason with times in UTC. The page's are in the browser's zone.
+export function reasonText({ reason, evidence }, model) {
+  const times = model.timestamps ? (evidence ?? []).map(({ since }) => since).filter(Boolean) : [];
+  return times.reduce((text, since) => text.replace(`since ${since}`, `since ${moment(since, model)}`), reason ?? "");
+}
+
 export function moment(time, model) {
   if (!model.timestamps) return time.toLocaleString(undefined, { maximumFractionDigits: 3 });
   return new Date(1000 * instant(time)).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });

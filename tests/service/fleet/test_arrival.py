@@ -1,5 +1,6 @@
 """However a log's readings arrive, the service gives what `predict` gives."""
 
+from datetime import datetime
 from itertools import pairwise
 
 import numpy as np
@@ -16,7 +17,7 @@ from modewatch.offline_training.prediction import PredictionOptions, predict
 from modewatch.service.messages.history import EventWriter
 from tests.building import followed
 from tests.service.bench import START, STEP, Bench, at
-from tests.serving import FIGURES
+from tests.serving import FIGURES, as_predicted_episodes
 
 MACHINES = ("printer-01", "printer-02")
 
@@ -88,7 +89,13 @@ def step_starts(model, events):
 
 def table(model, log, **options):
     rows = to_frame(predict(model, log, PredictionOptions(**options)).table).to_dicts()
-    return [row | {"time": format_time(row["time"].timestamp(), model.layout)} for row in rows]
+    return [
+        {
+            k: format_time(v.timestamp(), model.layout) if isinstance(v, datetime) else v
+            for k, v in row.items()
+        }
+        for row in rows
+    ]
 
 
 def announced(bench):
@@ -132,7 +139,7 @@ def test_split_repeated_batched_and_shuffled_readings_give_predicts_results(
         if random.random() < 0.3:
             restarted = Bench(model, lateness=lateness)
             assert restarted.restore(bench.stored()) == []
-            restarted.changes, bench = bench.changes, restarted
+            restarted.changes, restarted.episodes, bench = bench.changes, bench.episodes, restarted
 
     for row in table(model, log, last=True):
         assert {name: bench.estimates[row["machine"]][name] for name in row} == row
@@ -145,6 +152,17 @@ def test_split_repeated_batched_and_shuffled_readings_give_predicts_results(
         waited = log.events.time[log.events.machine == MACHINES.index(machine)].max() - lateness - 2 * STEP
         due = [change for change in own if change["time"] < format_time(waited, model.layout)]
         assert ours == (own[: max(len(ours), len(due))] if lateness else own)
+    if lateness:
+        # Readings that come later still let the lateness pass, in the log as in the service.
+        later = printers.log.events.take(np.arange(8))
+        times = log.events.time.max() + 10 * STEP * (1 + np.arange(8) % 4)
+        later = later._replace(machine=np.arange(8) // 4, time=times, marks=0 * later.marks)
+        assert bench.send(*EventWriter(model.layout, MACHINES).write(later)) == []
+        events = Events._make(map(np.concatenate, zip(log.events, later, strict=True)))
+        log = Log(model.layout, MACHINES, events.take(np.argsort(events.machine, kind="stable")), ("",))
+    episodes = table(model, log, episodes=True)
+    assert episodes or per_step > 1
+    assert as_predicted_episodes(bench.episodes) == episodes
 
 
 @pytest.mark.parametrize("per_step", [1, 4])
@@ -178,9 +196,7 @@ def test_every_event_gives_predicts_rows_and_never_an_older_one_after_a_newer(pr
         bench.send(*writer.write(log.events.take(batch)))
     first = {(e["machine"], e["time"]): e for e in reversed(bench.published)}
     for row in table(model, log):
-        assert [first[row["machine"], row["time"]][name] for name in FIGURES] == [
-            row[name] for name in FIGURES
-        ]
+        assert {name: first[row["machine"], row["time"]][name] for name in row} == row
 
     shuffled = Bench(model, every_event=True)
     for message in writer.write(log.events.take(arrival_order(model, log.events, random, 0))):

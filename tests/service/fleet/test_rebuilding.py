@@ -100,7 +100,7 @@ def test_old_messages_that_are_all_the_topic_holds_do_not_take_machines_back(
 
 
 def test_an_expired_renewal_comes_before_the_readings_that_are_left(model, history):
-    bench, messages = Bench(model), [at(step, "printer-01") for step in range(300, 340)]
+    bench, messages = Bench(model), [at(step, "printer-01", cyan=step / 300) for step in range(300, 340)]
     bench.send(at(297, "printer-01", maintenance="clean"), *messages)
     bench.rebuild(["printer-01"], until(history, DAY), messages, offset=1)
     assert bench.engine.tracker.outlook(bench.shard.rows.states).steps[0] == 40

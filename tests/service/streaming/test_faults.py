@@ -21,6 +21,7 @@ def test_a_short_fault_run_equals_predict(plant, topics):
     run = FaultRun(topics, plant.model, plant.log, seed=1)
     run.run(kills=3, broker_restarts=1)
     assert topics.difference_from_predict(plant.model, plant.log) < 1e-9
+    assert len(topics.episodes()) > 50
     assert topics.read("rejected") == []
 
 

@@ -62,7 +62,7 @@ def grant_only_what_the_docs_list(topics):
         *(("READ", "TOPIC", topics[role], "LITERAL") for role in ("events", "state")),
         *(
             (operation, "TOPIC", topics[role], "LITERAL")
-            for role in ("state", "estimates", "changes", "rejected")
+            for role in ("state", "estimates", "changes", "episodes", "rejected")
             for operation in ("WRITE", "CREATE")
         ),
         ("READ", "GROUP", topics.prefix, "LITERAL"),
@@ -134,6 +134,16 @@ def test_a_user_who_may_not_create_topics_is_told_the_command(topics):
                 set_up(topics, sasl(topics.broker))
         finally:
             admin.delete_acls([ACLFilter(*rule) for rule in rules])
+
+
+@pytest.mark.parametrize(("user", "operation"), [("User:other", "WRITE"), ("User:plant", "READ")])
+def test_a_user_who_may_not_write_episodes_is_told_at_the_start(topics, user, operation):
+    topics.create("episodes")
+    topic = ResourcePattern(ResourceType.TOPIC, topics["episodes"])
+    with topics.admin() as admin:
+        admin.create_acls([ACL(user, "*", ACLOperation[operation], ACLPermissionType.ALLOW, topic)])
+    with pytest.raises(InputError, match=f"lacks a permission on the topic {topics['episodes']}.*Write"):
+        set_up(topics, sasl(topics.broker))
 
 
 def test_a_state_topic_that_would_expire_is_refused(topics):

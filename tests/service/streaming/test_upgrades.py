@@ -38,7 +38,7 @@ def test_a_damaged_model_is_refused_and_a_sound_one_goes_live_without_old_change
     topics.publish(model, plant.log)
     with topics.serve(model) as served:
         topics.caught_up(served)
-        changes = topics.read("changes")
+        changes, episodes = topics.read("changes"), topics.episodes()
         changed_at = served.by_machine("mode_change_timestamp_seconds")
         model.write_bytes(plant.other_model.read_bytes()[:-100])
         served.until(lambda: served.total("refused_models_total"))
@@ -50,6 +50,14 @@ def test_a_damaged_model_is_refused_and_a_sound_one_goes_live_without_old_change
         assert difference(topics, model, plant.log) < 1e-9
         assert topics.read("changes") == changes
         assert served.by_machine("mode_change_timestamp_seconds") == changed_at
+    past = [episode for episode in episodes if episode["end"]]
+    assert [episode for episode in topics.episodes() if episode in past] == past
+    announced, found = (
+        {(episode["machine"], episode["condition"]) for episode in each if not episode["end"]}
+        for each in (topics.episodes(), predicted(model, plant.log, "--episodes"))
+    )
+    assert announced == found
+    assert len(topics.episodes()) <= len(episodes) + len(found)
 
 
 def test_an_upgrade_after_the_events_expired_keeps_maintenance_times_and_logs_restore_the_rest(plant, topics):
@@ -95,6 +103,7 @@ def test_a_state_topic_of_format_1_opens_with_no_events_behind_it(topics):
     with topics.serve(folder / "model.json", "--skip-expired") as served:
         means = {e["machine"]: e["remaining_mean"] for e in released["estimates"] if e["mode"]}
         assert served.ready().by_machine("remaining_mean") == pytest.approx(means, rel=1e-9)
+        assert served.log.count("Retraining adds one") == 1
         topics.send((event["machine"], event) for event in released["later_events"])
         means = {e["machine"]: e["remaining_mean"] for e in released["later_estimates"]}
         assert topics.caught_up(served).by_machine("remaining_mean") == pytest.approx(means, rel=1e-9)

@@ -22,6 +22,8 @@ from modewatch.service.web.server import start_http
 from tests.serving import modewatch
 
 VARIANTS = ("timestamps", "cycles", "modes-only")
+NO_CONDITION = "no-condition"
+"""A further variant: the first, as a model from 0.1.0."""
 # Names that would break a label, a query or a page if they were ever taken for anything but text.
 HEAT = "<b>heat</b>"
 COOL, HOT = "cool", 'hot "<i>x</i>" \\ {{.}}'
@@ -42,8 +44,13 @@ def reading(variant, machine, step, hot, noise=(0.0, 0.0)):
     }
 
 
-def story(variant, machine, cool, hot=0, start=0):
-    return [reading(variant, machine, start + step, step >= cool) for step in range(cool + hot)]
+def story(variant, machine, cool, hot=0, start=0, off_by=0):
+    """The readings wobble, or their sensors would be taken for stuck. `off_by` is added to the heat."""
+    wobbles = [(start + step) % 3 / 4 - 0.25 for step in range(cool + hot)]
+    return [
+        reading(variant, machine, start + step, step >= cool, (off_by + wobble, wobble))
+        for step, wobble in enumerate(wobbles)
+    ]
 
 
 def write_log(path, rows):
@@ -66,9 +73,16 @@ def history(variant, machines, steps, seed):
                 step += 1
 
 
+def without_condition(model, path):
+    save_model(load_model(model).model_copy(update={"health": None}), path)
+    return path
+
+
 @functools.cache
 def model_file(variant):
     path = Path(_FOLDER.name, f"{variant}.json")
+    if variant == NO_CONDITION:
+        return without_condition(model_file(VARIANTS[0]), path)
     log = write_log(path.with_suffix(".csv"), history(variant, "abcdef", 300, seed=0))
     choice = ["--modes-only"] if variant == "modes-only" else ["--forecaster", "chain"]
     modewatch("train", log, "-o", path, "--modes", 2, *choice)

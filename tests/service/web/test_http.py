@@ -12,7 +12,7 @@ from modewatch.models.errors import InputError
 from modewatch.service import monitor
 from modewatch.service.web.server import MAX_CONNECTIONS, start_http
 from tests.deploy.monitoring import answers
-from tests.service.web.plant import COOL, HEAT, HOT, KINDS, ODD_MACHINE, VARIANTS, story
+from tests.service.web.plant import COOL, HEAT, HOT, KINDS, ODD_MACHINE, VARIANTS, reading, story
 from tests.serving import until
 
 
@@ -60,6 +60,32 @@ def test_machines_come_most_urgent_first_and_can_be_searched_and_paged(start, va
         {"ok": 2, "warning": 0, "critical": 1},
     )
     assert service.json("/api/machines?limit=3")["next_offset"] is None
+
+
+def test_the_condition_sets_the_level_and_within_it_the_soonest_due_comes_first(start):
+    service = start("cycles")
+    service.send([{"machine": "unread", "time": 7, "maintenance": "oil"}])
+    service.send(story("cycles", "well", cool=8) + story("cycles", "worn", cool=6, hot=2))
+    service.send(reading("cycles", "stuck", step, hot=False) for step in range(8))
+    service.send(story("cycles", "runaway", cool=6) + story("cycles", "runaway", cool=2, start=6, off_by=70))
+    machines = service.json("/api/machines")["machines"]
+    assert [(each["machine"], each["condition"], each["urgency"]) for each in machines] == [
+        ("runaway", "abnormal", "critical"),
+        ("worn", "degrading", "warning"),
+        ("stuck", "unknown", "warning"),
+        ("unread", None, "warning"),
+        ("well", "healthy", "ok"),
+    ]
+    assert machines[1]["remaining_p50"] < machines[2]["remaining_p50"]
+    assert machines[1]["remaining_p50"] < machines[0]["remaining_p50"]
+    assert names(service, search="Unknown") == ["stuck"]
+
+
+def test_a_repair_ends_the_urgency_at_once_though_the_bad_mode_is_still_the_confirmed_one(start):
+    service = start("cycles")
+    service.send([*story("cycles", "a", cool=6, hot=6), {"machine": "a", "time": 12, "maintenance": "oil"}])
+    machine = service.json("/api/machine?name=a")
+    assert [machine[name] for name in ("confirmed_mode", "condition", "urgency")] == [HOT, "healthy", "ok"]
 
 
 def test_a_machine_has_its_history_its_drivers_and_a_law_that_agrees_with_its_median(start):

@@ -1,7 +1,20 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.service.web.plant import COOL, HEAT, HOT, KINDS, ODD_MACHINE, VARIANTS, history, reading, story
+from tests.service.web.plant import (
+    COOL,
+    HEAT,
+    HOT,
+    KINDS,
+    NO_CONDITION,
+    ODD_MACHINE,
+    VARIANTS,
+    history,
+    reading,
+    story,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -9,7 +22,7 @@ expect.set_options(timeout=30_000)
 ROWS = "#machines tbody tr"
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", [*VARIANTS, NO_CONDITION])
 def test_the_most_urgent_machine_is_shown_with_its_names_as_text(start, open_page, variant):
     service = start(variant)
     service.send(story(variant, "calm", cool=9) + story(variant, ODD_MACHINE, cool=6, hot=5))
@@ -18,15 +31,33 @@ def test_the_most_urgent_machine_is_shown_with_its_names_as_text(start, open_pag
     expect(page.locator(f"{ROWS} a")).to_have_text([ODD_MACHINE, "calm"])
     expect(machine.locator("h2")).to_have_text(ODD_MACHINE)
     expect(machine.locator("dd")).to_contain_text([COOL, HOT])
-    expect(machine.locator(".chip")).to_have_text("bad mode")
+    expect(machine.locator(".chip").last).to_have_text("bad mode")
     expect(machine).to_contain_text(f"driven by {HEAT}")
     expect(machine).to_contain_text("<s>high</s>")
     assert page.locator("img, b, s, u, i:not(.swatch)").count() == 0
     assert machine.locator(".spell").count() == 2
     assert machine.locator(".curve").count() == (variant != "modes-only")
     assert ("(time)" in page.inner_text("#machines")) == (variant == "cycles")
+    assert ("Retraining adds one" in page.inner_text("#notices")) == (variant == NO_CONDITION)
     assert not any(word in page.content() for word in ("NaN", "undefined", "null", "Invalid"))
     assert visit.errors == []
+
+
+def test_the_condition_comes_with_since_and_why_and_only_a_healthy_machine_is_green(start, open_page):
+    service = start()
+    service.send([{"machine": "unread", "time": "2025-06-15T12:00:00Z", "maintenance": "oil"}])
+    service.send(reading("timestamps", "stuck", step, hot=False) for step in range(7))
+    service.send(story("timestamps", "well", cool=6) + story("timestamps", "runaway", cool=6))
+    service.send(story("timestamps", "runaway", cool=4, start=6, off_by=70))
+    visit = open_page(service.url)
+    page = visit.page
+    expect(page.locator(f"{ROWS} .chip")).to_have_text(["abnormal", "unknown", "no readings", "healthy"])
+    expect(page.locator(f"{ROWS} .chip.ok")).to_have_text(["healthy"])
+    expect(page.locator(ROWS).first).to_contain_text(re.compile(rf"20 min{HEAT} 119\.\d+, usually"))
+    expect(page.locator("#condition")).to_contain_text(
+        re.compile(r"Abnormal since Jun 1\d, 2025.*high since Jun")
+    )
+    assert (page.locator("b").count(), visit.errors) == (0, [])
 
 
 def test_a_chosen_machine_and_kind_survive_a_reload(start, open_page):

@@ -11,7 +11,18 @@ from modewatch.service.web.exposition import gauge, label
 from modewatch.service.web.metrics import scrape
 from tests.deploy.monitoring import run
 from tests.service.web import plant
-from tests.service.web.plant import COOL, HOT, KINDS, ODD_MACHINE, START, STEP, VARIANTS, story
+from tests.service.web.plant import (
+    COOL,
+    HEAT,
+    HOT,
+    KINDS,
+    NO_CONDITION,
+    ODD_MACHINE,
+    START,
+    STEP,
+    VARIANTS,
+    story,
+)
 from tests.serving import predicted
 
 DOCS = Path(__file__).resolve().parents[3] / "docs" / "metrics.md"
@@ -20,6 +31,7 @@ DOCS = Path(__file__).resolve().parents[3] / "docs" / "metrics.md"
 def busy(start, variant):
     service = start(variant)
     service.send(plant.history(variant, ["a", ODD_MACHINE], 70, seed=1))
+    service.send(story(variant, "runaway", cool=6) + story(variant, "runaway", cool=3, start=6, off_by=70))
     return service
 
 
@@ -66,6 +78,45 @@ def test_metrics_and_api_hold_what_predict_writes(start, variant, tmp_path):
         for field in ("remaining_mean", "remaining_p05", "remaining_p50", "remaining_p95"):
             assert series[f"modewatch_{field}"][(name,)] == listed[name][field]
             assert listed[name][field] == pytest.approx(float(row[field]), rel=1e-12)
+        assert [listed[name][field] or "" for field in ("condition", "stage", "reason")] == [
+            row[field] for field in ("condition", "stage", "reason")
+        ]
+        assert series["modewatch_condition_info"][name, row["condition"]] == 1
+        assert ((name, row["stage"]) in series["modewatch_stage_info"]) == bool(row["stage"])
+        assert series["modewatch_deviation"][(name,)] == listed[name]["deviation"] == float(row["deviation"])
+
+
+def test_evidence_is_a_few_numbers_for_the_machines_that_have_any(start):
+    service = start("cycles")
+    service.send(story("cycles", "well", cool=9) + story("cycles", ODD_MACHINE, cool=6))
+    service.send(story("cycles", ODD_MACHINE, cool=3, start=6, off_by=70))
+    series, (machine, well) = service.series(), service.json("/api/machines")["machines"]
+    (evidence,), key = machine["evidence"], (ODD_MACHINE, HEAT, "high")
+    assert (well["condition"], well["reason"], well["evidence"]) == ("healthy", None, [])
+    assert (
+        evidence["usual_low"]
+        < 50
+        < evidence["usual_high"]
+        < evidence["value"]
+        == pytest.approx(120.25, abs=0.1)
+    )
+    assert series["modewatch_evidence_rank"] == {key: 1}
+    for part in ("value", "usual_low", "usual_high"):
+        assert series[f"modewatch_evidence_{part}"] == {key: evidence[part]}
+    assert series["modewatch_condition_level"] == {("well",): 0, (ODD_MACHINE,): 3}
+    assert series["modewatch_condition_since_time"] == {
+        ("well",): 0,
+        (ODD_MACHINE,): machine["condition_since"],
+    }
+    assert series["modewatch_machines_in_condition"][("abnormal",)] == 1
+
+
+def test_a_model_with_no_condition_has_no_series_of_it_and_nulls_in_the_api(start):
+    service = busy(start, NO_CONDITION)
+    assert [name for name in service.series() if re.search("condition|stage|deviation|evidence", name)] == []
+    fields = ("condition", "stage", "condition_since", "deviation", "reason", "evidence")
+    for machine in service.json("/api/machines")["machines"]:
+        assert list(machine.items())[-6:] == [(field, None) for field in fields]
 
 
 def test_timestamps_are_dates_and_cycles_are_not(start):
