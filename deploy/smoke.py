@@ -40,7 +40,8 @@ def change_is_announced():
 def panels_have_data(name):
     board = grafana(f"dashboards/uid/modewatch-{name}")["dashboard"]
     asked = queries(board["panels"], job="modewatch", machine=machines()[0]["machine"])
-    for _, expression in asked:
+    # A machine shows these only while it has a reason.
+    for expression in (query for _, query in asked if "modewatch_evidence_" not in query):
         query = {"refId": "A", "datasource": {"uid": "prometheus"}, "expr": expression, "instant": True}
         frames = grafana("ds/query", {"from": "now-5m", "to": "now", "queries": [query]})["results"]["A"][
             "frames"

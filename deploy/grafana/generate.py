@@ -8,6 +8,7 @@ from grafana_foundation_sdk.models import common as styles
 from grafana_foundation_sdk.models import dashboard as schema
 
 from deploy.grafana.panels import SOURCE, board, choice, filled, lines, listing, number, settings, stacked
+from modewatch.models.condition.judging import CONDITIONS, DUE_RISK
 
 FOLDER = Path(__file__).parent / "dashboards"
 JOB = 'job="$job"'
@@ -22,6 +23,29 @@ RISK = {"unit": "percentunit", "decimals": 0, "min": 0, "max": 1}
 RISK |= {"custom.cellOptions": {"type": "gauge"}, "color": {"mode": "continuous-GrYlRd"}}
 LENGTH = {"decimals": 1}
 DATE = {"unit": "dateTimeFromNow"}
+EVIDENCE = {"value": "Value", "usual_low": "Usually from", "usual_high": "Usually to"}
+COLOURS = {
+    "healthy": "green",
+    "unknown": "gray",
+    "degrading": "orange",
+    "abnormal": "red",
+    "critical": "dark-red",
+}
+
+
+def named_ranges(names, first=0):
+    """Grafana's value mappings, from {name: colour} for the whole numbers from `first` on."""
+    return [
+        schema.RangeMap(
+            schema.DashboardRangeMapOptions(number, number + 0.9, schema.ValueMappingResult(name, colour))
+        )
+        for number, (name, colour) in enumerate(names.items(), first)
+    ]
+
+
+CONDITION_NAMES = named_ranges({"none": "gray"} | {name: COLOURS[name] for name in CONDITIONS}, first=-1)
+CONDITION = {"mappings": CONDITION_NAMES, "custom.cellOptions": {"type": "color-text"}}
+URGENCY = CONDITION | {"mappings": named_ranges({"ok": "green", "warning": "orange", "critical": "red"})}
 
 
 def total(metric, labels=""):
@@ -32,36 +56,68 @@ def rate(metric, by=""):
     return f"sum by ({by}) (rate(modewatch_{metric}{{{JOB}}}[$__rate_interval]))"
 
 
-def most_urgent():
-    # Without forecasts, the machines most probably in a bad mode come first.
-    bad = f'modewatch_model_mode_info{{{JOB}, severity!="ok"}}'
-    in_bad_mode = f"modewatch_mode_probability{{{JOB}}} and on (instance, mode) {bad}"
-    urgency = (
-        f"max by (machine) (modewatch_warning_risk_ratio{{{JOB}}} + modewatch_critical_risk_ratio{{{JOB}}})"
-        f" or sum by (machine) ({in_bad_mode}) or max by (machine) (0 * modewatch_off{{{JOB}}})"
+def lasted(selector, by=""):
+    """How long the condition has lasted, by the machine's own clock."""
+    now, since = (
+        f'max by ({by}) ({{__name__=~"modewatch_{name}_(time|timestamp_seconds)", {selector}}})'
+        for name in ("last_reading", "condition_since")
     )
+    return f"clamp_min({now} - {since}, 0) / {IN_HOURS}"
 
-    def column(metric, arithmetic="", by="machine"):
+
+def most_urgent():
+    def each(metric, by="machine"):
+        return f"max by ({by}) (modewatch_{metric}{{{JOB}}})"
+
+    confirmed, likeliest = (f"modewatch_{name}_info{{{JOB}}}" for name in ("confirmed_mode", "mode"))
+
+    def in_mode(severity):
+        modes = f'modewatch_model_mode_info{{{JOB}, severity="{severity}"}}'
+        left_it = f"modewatch_condition_level{{{JOB}}} == 0 unless on (machine) ({confirmed} and {likeliest})"
         return (
-            f"max by ({by}) (modewatch_{metric}{{{JOB}}}){arithmetic} and on (machine) topk(100, {urgency})"
+            f"max by (machine) ({confirmed} and on (instance, mode) {modes} unless on (machine) ({left_it}))"
         )
+
+    # As on the live page: 2 is a page and 1 a ticket. The fraction puts the soonest due first in each level.
+    condition, everyone = each("condition_level"), f"0 * {each('off')}"
+    pages = f"{condition} >= 3 or {each('critical_risk_ratio')} >= {DUE_RISK} or {in_mode('critical')}"
+    tickets = f"{condition} > 0 or {each('warning_risk_ratio')} >= {DUE_RISK} or {in_mode('warning')}"
+    unread = f"{everyone} unless {each('mode_info')}"
+    level = f"0 * ({pages}) + 2 or 0 * ({tickets} or ({unread})) + 1 or {everyone}"
+    soon = f"1 / (2 + {each('remaining_p50')} / scalar(max(modewatch_model_step{{{JOB}}}))) or {everyone}"
+    urgency = f"topk(100, ({level}) + ({soon}))"
+
+    def column(expression):
+        return f"({expression}) and on (machine) {urgency}"
+
+    def left(statistic):
+        return column(f"{each(f'remaining_{statistic}')} / {IN_HOURS}")
+
+    def first_finding(part):
+        first = f"modewatch_evidence_rank{{{JOB}}} == 1"
+        return column(f"max by (machine) (modewatch_evidence_{part}{{{JOB}}} and {first})")
 
     link = "/d/modewatch-machine?${datasource:queryparam}&${job:queryparam}"
     link += "&var-machine=${__value.text:percentencode}"
     return listing(
-        "Who needs maintenance next",
-        f"The 100 machines most at risk. Times left count from the last reading. {UNIT}",
-        ["machine", "mode"],
+        "Who needs attention",
+        f"The 100 most urgent machines, with the first finding of each one's reason. {UNIT}",
+        ["machine"],
         [
-            ("", column("confirmed_mode_info", by="machine, mode"), {}),
-            ("Left (median)", column("remaining_p50", f" / {IN_HOURS}"), LENGTH),
-            ("At least (5%)", column("remaining_p05", f" / {IN_HOURS}"), LENGTH),
-            ("At most (95%)", column("remaining_p95", f" / {IN_HOURS}"), LENGTH),
-            ("Within warning horizon", column("warning_risk_ratio"), RISK),
-            ("Within critical horizon", column("critical_risk_ratio"), RISK),
-            ("Last heard", column("last_heard_timestamp_seconds", " * 1000"), DATE),
+            ("Urgency", urgency, URGENCY),
+            ("Condition", column(f"{condition} or {everyone} - 1"), CONDITION),
+            ("For", column(lasted(JOB, "machine")), LENGTH),
+            (("sensor", "finding"), column(f"{each('evidence_rank', 'machine, sensor, finding')} == 1"), {}),
+            *((heading, first_finding(part), {}) for part, heading in EVIDENCE.items()),
+            ("Left (median)", left("p50"), LENGTH),
+            ("At least (5%)", left("p05"), LENGTH),
+            ("At most (95%)", left("p95"), LENGTH),
+            ("Within warning horizon", column(each("warning_risk_ratio")), RISK),
+            ("Within critical horizon", column(each("critical_risk_ratio")), RISK),
+            (("mode",), column(each("confirmed_mode_info", "machine, mode")), {}),
+            ("Last heard", column(f"{each('last_heard_timestamp_seconds')} * 1000"), DATE),
         ],
-        order=("Within warning horizon", "descending"),
+        order=("Urgency", "descending"),
         height=14,
     ).override_by_name("Machine", settings({"links": [{"title": "Open this machine", "url": link}]}))
 
@@ -70,9 +126,20 @@ def fleet():
     in_mode = f"sum by (mode) (modewatch_machines_in_mode{{{JOB}}})"
     bad = f'modewatch_model_mode_info{{{JOB}, severity!="ok"}}'
     due = f"sum by (horizon) (modewatch_machines_due{{{JOB}}})"
+    unwell = f'sum by (condition) (modewatch_machines_in_condition{{{JOB}, condition!="healthy"}})'
     within = "More likely than not to need maintenance within the model's {} horizon."
     panels = [
         number("Machines", "Followed by all replicas.", total("machines")),
+        *(
+            number(
+                name.capitalize(),
+                "Machines in this condition. A model from 0.1.0 gives none: retraining adds it.",
+                total("machines_in_condition", f', condition="{name}"'),
+                alarm=None if name == "healthy" else COLOURS[name],
+            )
+            for name in reversed(CONDITIONS)
+        ),
+        most_urgent(),
         *(
             number(
                 f"Due: {horizon}",
@@ -91,12 +158,12 @@ def fleet():
         number(
             "Partial history", "Met in mid-life, so their forecasts are wider.", total("machines_partial")
         ),
-        number("Not listed", "Past the limit on series.", total("machines_omitted"), alarm="orange"),
-        most_urgent(),
-        stacked("Machines in each mode", "By confirmed mode.", ("{{mode}}", in_mode)),
-        lines("Machines due", within.format("warning or critical"), ("{{horizon}}", due)).min(0),
+        number("Not listed", "Past the limit on series.", total("machines_omitted"), alarm="orange", span=8),
+        stacked("Machines that are not healthy", "By condition.", ("{{condition}}", unwell), span=8),
+        stacked("Machines in each mode", "By confirmed mode.", ("{{mode}}", in_mode), span=8),
+        lines("Machines due", within.format("warning or critical"), ("{{horizon}}", due), span=8).min(0),
     ]
-    return board("fleet", "Who needs maintenance next.", "6h"), panels
+    return board("fleet", "Which machines need attention, and why.", "6h"), panels
 
 
 def machine():
@@ -139,7 +206,39 @@ def machine():
         .color_scheme(dashboard.FieldColor().mode(schema.FieldColorModeId.THRESHOLDS))
         .thresholds(dashboard.ThresholdsConfig().mode(schema.ThresholdsMode.ABSOLUTE).steps(colours))
     )
+    reason = listing(
+        "Reason",
+        "What speaks for the condition, in each sensor's own unit. An age is in the log's unit of time.",
+        ["sensor", "finding"],
+        [
+            ("Rank", own("evidence_rank", "sensor, finding"), {}),
+            *(
+                (heading, own(f"evidence_{part}", "sensor, finding"), {})
+                for part, heading in EVIDENCE.items()
+            ),
+        ],
+        order=("Rank", "ascending"),
+        height=5,
+    )
+    condition = f"{own('condition_level')} or 0 * {own('off')} - 1"
+    history = filled(
+        statetimeline.Panel(), "Condition over time", "", [("condition", condition)], span=12, height=8
+    )
     panels = [
+        number(
+            "Condition", "None before its first reading, or with a model from 0.1.0.", condition, span=8
+        ).mappings(CONDITION_NAMES),
+        number("For", f"How long it has been in this condition. {UNIT}", lasted(MACHINE), span=8),
+        number(
+            "Stage", "On a known path to maintenance.", own("stage_info", "stage"), legend="{{stage}}", span=8
+        ).text_mode(styles.BigValueTextMode.NAME),
+        reason,
+        history.mappings(CONDITION_NAMES).merge_values(True),
+        lines(
+            "Deviation",
+            "How far the readings are beyond their usual range, in healthy standard deviations.",
+            ("deviation", own("deviation")),
+        ).min(0),
         number("Mode", "Confirmed.", mode, legend="{{mode}}", span=8).text_mode(styles.BigValueTextMode.NAME),
         number("Left (median)", UNIT, left("p50")),
         number(
@@ -195,7 +294,7 @@ def machine():
         .placement(None)
         .title_format("{{kind}}")
     )
-    page = board("machine", "One machine's modes and forecast.", "24h").annotation(marks)
+    page = board("machine", "One machine's condition, modes and forecast.", "24h").annotation(marks)
     return page.with_variable(
         choice("machine", "Machine", f"label_values(modewatch_off{{{JOB}}}, machine)")
     ), panels

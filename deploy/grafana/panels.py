@@ -91,18 +91,24 @@ def stacked(title, description, query, **options):
 def listing(title, description, labels, columns, *, order, height):
     """A table with the given labels, then a column for each (heading, PromQL, settings).
 
-    A column with no heading only contributes its labels. Rows are sorted by the `order` heading.
+    A tuple of labels in place of a heading shows those, and not the value.
+    Rows are sorted by the `order` heading.
     """
     queries = [("", expression) for _, expression, _ in columns]
     panel = filled(
         table.Panel(), title, description, queries, span=24, height=height, instant=True, rows=True
     )
-    values = {f"Value #{name}": column[0] for name, column in zip(ascii_uppercase, columns, strict=False)}
-    headings = {label: label.capitalize() for label in labels} | values
+    headings, hidden = {label: label.capitalize() for label in labels}, ["Time"]
+    for name, (heading, _, _) in zip(ascii_uppercase, columns, strict=False):
+        if isinstance(heading, tuple):
+            headings |= {label: label.capitalize() for label in heading}
+            hidden.append(f"Value #{name}")
+        else:
+            headings[f"Value #{name}"] = heading
     layout = {
-        "excludeByName": {"Time": True} | {name: True for name, heading in values.items() if not heading},
+        "excludeByName": dict.fromkeys(hidden, True),
         "indexByName": {name: index for index, name in enumerate(headings)},
-        "renameByName": {name: heading for name, heading in headings.items() if heading},
+        "renameByName": headings,
     }
     for heading, _, values in columns:
         if values:

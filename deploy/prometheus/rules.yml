@@ -30,6 +30,14 @@ groups:
               and on (job, instance) modewatch_model_info{clock="timestamps", rows="readings"}
             or 6 * 3600 * modewatch_model_info{clock="numbers", rows="readings"}
           )
+      # A mode is confirmed a few steps late, perhaps after the repair. So one that is confirmed within three
+      # steps of an episode, or 15 minutes, belongs to that episode.
+      - record: job:modewatch_after_episode_seconds:threshold
+        expr: |
+          max by (job) (
+            clamp_min(3 * modewatch_model_step, 15 * 60) and on (job, instance) modewatch_model_info{clock="timestamps"}
+          )
+          or 15 * 60 * group by (job) (modewatch_model_info or machine:modewatch_condition:level)
 
       # Whether the whole fleet is in view ----------------------------------------------------------------
 
@@ -94,6 +102,54 @@ groups:
           max by (job, machine) (modewatch_surprise_ratio unless on (job, instance) modewatch_ready == 0)
           or (machine:modewatch_surprise:ratio and on (job) job:modewatch_unsettled:info)
 
+      # 0 healthy, 1 unknown, 2 degrading, 3 abnormal, 4 critical. From 3 on, the machine has a fault.
+      # A model from 0.1.0 gives no condition, so its machines have no level.
+      - record: machine:modewatch_condition:level
+        expr: |
+          max by (job, machine) (modewatch_condition_level unless on (job, instance) modewatch_ready == 0)
+          or (machine:modewatch_condition:level and on (job) job:modewatch_unsettled:info)
+      # The four evidence metrics, told apart by the label `part`. A machine keeps its last evidence for as long
+      # as an alert may quote it and no replica shows any.
+      - record: machine_finding:modewatch_evidence:value
+        expr: |
+          max by (job, machine, sensor, finding, part, clock) (
+            label_replace({__name__=~"modewatch_evidence_.+"}, "part", "$1", "__name__", "modewatch_evidence_(.+)")
+              * on (job, instance) group_left (clock) modewatch_model_info
+            unless on (job, instance) modewatch_ready == 0
+          )
+          or on (job, machine) (
+            machine_finding:modewatch_evidence:value and on (job, machine) (
+              machine:modewatch_condition:level > 0
+              or machine:modewatch_warning_risk:ratio >= scalar(modewatch:due_risk:threshold)
+            )
+          )
+
+      # What an episode leaves behind ---------------------------------------------------------------------
+      # A bad mode and a high surprise outlast the repair. Those that an episode's alert has muted are remembered
+      # until they are over, so that they do not raise an alert of their own when that one ends.
+
+      # Present during an episode and shortly after it. The value is when that ends. Only a fault mutes a page.
+      - record: machine:modewatch_recent_episode:timestamp_seconds
+        expr: |
+          0 * (machine:modewatch_condition:level > 0) + time() + on (job) group_left job:modewatch_after_episode_seconds:threshold
+          or machine:modewatch_recent_episode:timestamp_seconds > time()
+      - record: machine:modewatch_recent_fault:timestamp_seconds
+        expr: |
+          machine:modewatch_recent_episode:timestamp_seconds and machine:modewatch_condition:level >= 3
+          or machine:modewatch_recent_fault:timestamp_seconds > time()
+      - record: machine_mode:modewatch_muted_bad_mode:seconds
+        expr: |
+          (
+            machine_mode:modewatch_since_bad_mode:seconds and machine_mode:modewatch_muted_bad_mode:seconds
+            or machine_mode:modewatch_since_bad_mode:seconds and on (job, machine) machine:modewatch_recent_fault:timestamp_seconds
+            or machine_mode:modewatch_since_bad_mode:seconds{severity="warning"}
+              and on (job, machine) machine:modewatch_recent_episode:timestamp_seconds
+          ) < scalar(modewatch:recent_change_seconds:threshold)
+      - record: machine:modewatch_muted_surprise:ratio
+        expr: |
+          machine:modewatch_surprise:ratio > scalar(modewatch:surprise:threshold)
+          and (machine:modewatch_recent_episode:timestamp_seconds or machine:modewatch_muted_surprise:ratio)
+
       # Alerts on machines --------------------------------------------------------------------------------
 
       # The service has already confirmed a change, so these two do not wait.
@@ -106,7 +162,13 @@ groups:
           runbook: docs/runbook.md#modewatchmodechanged
       # Its severity is the mode's own.
       - alert: ModewatchBadModeEntered
-        expr: machine_mode:modewatch_since_bad_mode:seconds < scalar(modewatch:recent_change_seconds:threshold)
+        expr: |
+          machine_mode:modewatch_since_bad_mode:seconds < scalar(modewatch:recent_change_seconds:threshold)
+          unless (machine_mode:modewatch_muted_bad_mode:seconds and on (job, machine) machine:modewatch_condition:level == 0)
+          unless (
+            machine_mode:modewatch_muted_bad_mode:seconds{severity="critical"}
+            and on (job, machine) machine:modewatch_condition:level < 3
+          )
         annotations:
           summary: "{{ $labels.machine }} entered the mode {{ $labels.mode }}."
           runbook: docs/runbook.md#modewatchbadmodeentered
@@ -117,14 +179,48 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.machine }} needs maintenance within the warning horizon ({{ $value | humanizePercentage }} likely)."
+          # The machine's reason, as the service words it. It is in no label, so a new reason is no new alert.
+          description: &reason |-
+            {{- $series := printf "machine_finding:modewatch_evidence:value{job=%q,machine=%q" $labels.job $labels.machine -}}
+            {{- range $place, $row := query (printf "sort(%s,part='rank'})" $series) -}}
+              {{- $sensor := $row.Labels.sensor }}{{ $finding := $row.Labels.finding -}}
+              {{- $value := "" }}{{ $low := "" }}{{ $high := "" -}}
+              {{- range query (printf "%s,sensor=%q,finding=%q}" $series $sensor $finding) -}}
+                {{- $text := printf "%.10g" .Value -}}
+                {{- if and (eq $finding "age") (eq .Labels.clock "timestamps") }}{{ $text = humanizeDuration .Value }}{{ end -}}
+                {{- if eq .Labels.part "value" }}{{ $value = $text -}}
+                {{- else if eq .Labels.part "usual_low" }}{{ $low = $text -}}
+                {{- else if eq .Labels.part "usual_high" }}{{ $high = $text }}{{ end -}}
+              {{- end -}}
+              {{- $usual := "usually" -}}
+              {{- if $place }}; {{ end }}{{ $sensor -}}
+              {{- if eq $finding "high_on_average" "low_on_average" }} averages
+              {{- else if eq $finding "stuck" }} is stuck{{ if $value }} at{{ end -}}
+              {{- else if eq $finding "load" }} meanwhile
+              {{- else if eq $finding "silent" }} sends no readings
+              {{- else if eq $finding "outside_training" }}{{ $usual = "in training" }}{{ if not $value }} has a new value{{ end -}}
+              {{- else if eq $finding "at_upper_limit" }}{{ $usual = "upper limit" -}}
+              {{- else if eq $finding "at_lower_limit" }}{{ $usual = "lower limit" -}}
+              {{- else if eq $finding "age" }}age{{ $usual = "maintenance usually comes at" }}{{ if not $value }} unknown{{ end -}}
+              {{- else if eq $finding "long_silence" }}too few readings after a long silence{{ end -}}
+              {{- with $value }} {{ . }}{{ end -}}
+              {{- with or $low $high }}, {{ $usual }} {{ . }}{{ end -}}
+              {{- if and $low $high (ne $low $high) }} to {{ $high }}{{ end -}}
+            {{- else -}}
+              The model gives no reason.
+            {{- end -}}
           runbook: docs/runbook.md#modewatchmaintenancedue
+      # Where there is a condition, it decides who is paged: this alert then only accompanies a fault.
       - alert: ModewatchMaintenanceDue
-        expr: machine:modewatch_running_critical_risk:ratio >= scalar(modewatch:due_risk:threshold)
+        expr: |
+          machine:modewatch_running_critical_risk:ratio >= scalar(modewatch:due_risk:threshold)
+          unless machine:modewatch_condition:level < 3
         for: 2m
         labels:
           severity: critical
         annotations:
           summary: "{{ $labels.machine }} needs maintenance within the critical horizon ({{ $value | humanizePercentage }} likely)."
+          description: *reason
           runbook: docs/runbook.md#modewatchmaintenancedue
       - alert: ModewatchMachineSilent
         expr: machine:modewatch_silence:ratio > 1
@@ -135,13 +231,43 @@ groups:
           summary: "{{ $labels.machine }} has stopped reporting, and did not say that it is off."
           runbook: docs/runbook.md#modewatchmachinesilent
       - alert: ModewatchModelNoLongerFits
-        expr: machine:modewatch_surprise:ratio > scalar(modewatch:surprise:threshold)
+        expr: |
+          machine:modewatch_surprise:ratio > scalar(modewatch:surprise:threshold)
+          unless (machine:modewatch_muted_surprise:ratio and machine:modewatch_condition:level == 0)
         for: 30m
         labels:
           severity: warning
         annotations:
           summary: "The readings of {{ $labels.machine }} are unlike anything that the model was trained on."
           runbook: docs/runbook.md#modewatchmodelnolongerfits
+
+      # A condition has already persisted, so these three do not wait. They come after the alerts that they
+      # inhibit, so that at a repair those end first.
+      - alert: ModewatchConditionUnknown
+        expr: machine:modewatch_condition:level == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "The condition of {{ $labels.machine }} is unknown."
+          description: *reason
+          runbook: docs/runbook.md#modewatchconditionunknown
+      - alert: ModewatchMachineDegrading
+        expr: machine:modewatch_condition:level == 2
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.machine }} is degrading."
+          description: *reason
+          runbook: docs/runbook.md#modewatchmachinedegrading
+      # The condition is in no label, so a move between abnormal and critical is the same alert.
+      - alert: ModewatchMachineFault
+        expr: machine:modewatch_condition:level >= 3
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.machine }} is {{ if eq $value 4.0 }}critical{{ else }}abnormal{{ end }}."
+          description: *reason
+          runbook: docs/runbook.md#modewatchmachinefault
 
       # Alerts on the service -----------------------------------------------------------------------------
 

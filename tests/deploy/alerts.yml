@@ -1,4 +1,5 @@
 # For `promtool test rules`: each alert firing and quiet. Sample n of a series is at minute n.
+# These machines have no condition, as under a model from 0.1.0. conditions.yml has those that do.
 rule_files: [../../deploy/prometheus/rules.yml]
 evaluation_interval: 1m
 
@@ -59,6 +60,7 @@ tests:
             exp_labels: {job: modewatch, machine: m, severity: warning}
             exp_annotations:
               summary: m needs maintenance within the warning horizon (80% likely).
+              description: The model gives no reason.
               runbook: docs/runbook.md#modewatchmaintenancedue
       - alertname: ModewatchMaintenanceDue
         eval_time: 18m
@@ -67,6 +69,7 @@ tests:
           - exp_labels: {job: modewatch, machine: m, severity: critical}
             exp_annotations:
               summary: m needs maintenance within the critical horizon (60% likely).
+              description: The model gives no reason.
               runbook: docs/runbook.md#modewatchmaintenancedue
       - {alertname: ModewatchMaintenanceDue, eval_time: 26m, exp_alerts: [*soon]}
       - {alertname: ModewatchMaintenanceDue, eval_time: 30m, exp_alerts: []}

@@ -38,6 +38,10 @@ tests:
       - {series: 'modewatch_confirmed_mode_info{job="modewatch",instance="b",machine="sick",mode="worn"}', values: *retired1}
       - {series: 'modewatch_surprise_ratio{job="modewatch",instance="a",machine="sick"}', values: *a1}
       - {series: 'modewatch_surprise_ratio{job="modewatch",instance="b",machine="sick"}', values: *retired1}
+      - {series: 'modewatch_condition_level{job="modewatch",instance="a",machine="sick"}', values: 4x39 stale}
+      - {series: 'modewatch_condition_level{job="modewatch",instance="b",machine="sick"}', values: _x72 3x17 stale}
+      - {series: 'modewatch_evidence_rank{job="modewatch",instance="a",machine="sick",sensor="temp",finding="silent"}', values: *a1}
+      - {series: 'modewatch_evidence_rank{job="modewatch",instance="b",machine="sick",sensor="flow",finding="silent"}', values: *retired1}
 
       # This one changed mode long ago, and has been reporting all along into the backlog.
       - {series: 'modewatch_off{job="modewatch",instance="a",machine="well"}', values: *a0}
@@ -56,7 +60,21 @@ tests:
           - {labels: '{alertname="ModewatchMaintenanceDue",alertstate="firing",machine="sick",severity="warning"}', value: 55}
           - {labels: '{alertname="ModewatchMachineSilent",alertstate="firing",machine="sick",severity="warning"}', value: 55}
           - {labels: '{alertname="ModewatchModelNoLongerFits",alertstate="firing",machine="sick",severity="warning"}', value: 55}
+          - {labels: '{alertname="ModewatchMachineFault",alertstate="firing",machine="sick",severity="critical"}', value: 55}
       - {expr: ALERTS, eval_time: 90m, exp_samples: []}
+      - {expr: 'machine_finding:modewatch_evidence:value', eval_time: 90m, exp_samples: []}
+    # The reason is there while no replica is, and gives way to the next replica's.
+    alert_rule_test:
+      - alertname: ModewatchMachineFault
+        eval_time: 71m
+        exp_alerts:
+          - exp_labels: &sick {job: modewatch, machine: sick, severity: critical}
+            exp_annotations: {summary: sick is critical., description: temp sends no readings, runbook: &fault "docs/runbook.md#modewatchmachinefault"}
+      - alertname: ModewatchMachineFault
+        eval_time: 72m
+        exp_alerts:
+          - exp_labels: *sick
+            exp_annotations: {summary: sick is abnormal., description: flow sends no readings, runbook: *fault}
 
   - name: a partition that moves between two running replicas takes its alerts along
     interval: 1m

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlencode
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import pytest
 import yaml
@@ -42,8 +42,9 @@ def answers(url):
 
 class Monitoring(NamedTuple):
     url: str
+    manager_url: str
     received: list
-    """(receiver, alert) for each alert that reached the webhook."""
+    """(receiver, alert) for each alert that reached the webhook, firing or resolved."""
 
     def ask(self, path, **parameters):
         with urlopen(f"{self.url}/api/v1/{path}?{urlencode(parameters)}") as answer:
@@ -51,6 +52,14 @@ class Monitoring(NamedTuple):
 
     def query(self, expression):
         return self.ask("query", query=expression)["result"]
+
+    def unmuted(self, alerts):
+        """Give Alertmanager alerts with these labels, for one machine. Returns those that it would send."""
+        url, body = f"{self.manager_url}/api/v2/alerts", json.dumps([{"labels": each} for each in alerts])
+        urlopen(Request(url, body.encode(), {"Content-Type": "application/json"})).close()
+        query = urlencode({"inhibited": "false", "filter": f'machine="{alerts[0]["machine"]}"'})
+        with urlopen(f"{url}?{query}") as answer:
+            return [alert["labels"] for alert in json.load(answer)]
 
 
 @contextmanager
@@ -108,4 +117,4 @@ def monitoring(folder, jobs):
         ]
         storage = f"--storage.tsdb.path={folder / 'series'}"
         stack.enter_context(_daemon("prometheus", prometheus, prometheus_port, folder, storage))
-        yield Monitoring(f"http://127.0.0.1:{prometheus_port}", received)
+        yield Monitoring(f"http://127.0.0.1:{prometheus_port}", f"http://127.0.0.1:{manager_port}", received)

@@ -7,12 +7,18 @@ import subprocess
 from pathlib import Path
 
 import kubernetes_validate
+import numpy as np
 import pytest
 import yaml
 
 from deploy.grafana.generate import FOLDER, dashboards
+from modewatch.models.condition.evidence import FINDINGS
+from modewatch.models.condition.judging import DUE_RISK
+from modewatch.models.schema.layout import Column, Layout
+from modewatch.models.tracking.reasons import Reasons
 from modewatch.service.settings import ServeSettings
-from modewatch.service.web.urgency import DUE_RISK
+from modewatch.service.web.exposition import label
+from tests.building import NAN, two_modes
 from tests.deploy.monitoring import DEPLOY, run
 
 HERE = Path(__file__).parent
@@ -28,14 +34,17 @@ def test_prometheus_accepts_its_configuration_and_the_rules():
     run("promtool", "check", "rules", "--lint-fatal", DEPLOY / "prometheus/rules.yml")
 
 
-@pytest.mark.parametrize("cases", ["alerts.yml", "handover.yml"])
+@pytest.mark.parametrize("cases", ["alerts.yml", "conditions.yml", "handover.yml"])
 def test_rules_pass_their_cases(cases):
     assert "SUCCESS" in run("promtool", "test", "rules", HERE / cases)
 
 
 def test_every_alert_has_a_firing_and_a_quiet_case():
-    tests = yaml.safe_load((HERE / "alerts.yml").read_text())["tests"]
-    cases = {(case["alertname"], bool(case["exp_alerts"])) for t in tests for case in t["alert_rule_test"]}
+    files = (yaml.safe_load((HERE / name).read_text()) for name in ("alerts.yml", "conditions.yml"))
+    tests = [test for file in files for test in file["tests"]]
+    cases = {
+        (case["alertname"], bool(case["exp_alerts"])) for t in tests for case in t.get("alert_rule_test", ())
+    }
     assert cases == {(rule["alert"], firing) for rule in ALERTS for firing in (True, False)}
 
 
@@ -50,6 +59,46 @@ def test_every_alert_links_to_its_own_runbook_entry():
 
 def test_rules_and_live_page_agree_on_when_maintenance_is_due():
     assert {"record": "modewatch:due_risk:threshold", "expr": f"vector({DUE_RISK})"} in RULES
+
+
+@pytest.mark.parametrize("clock", ["numbers", "timestamps"])
+def test_an_alert_words_every_finding_as_the_service_does(clock, tmp_path):
+    columns = (Column(name='t "%s" {{.}}'), Column(name="valve", categories=("open", "shut")))
+    layout = Layout(columns=columns, kinds=("repair",), timestamps=clock == "timestamps")
+    reasons = Reasons(two_modes().model_copy(update={"layout": layout}))
+    numbers = {"silent": (NAN, 1, 2), "at_upper_limit": (95, NAN, 90), "at_lower_limit": (-3, 0, NAN)}
+    numbers |= {"age": (7200, 10_800, 18_000), "long_silence": (NAN, NAN, NAN), "load": (7, NAN, NAN)}
+    rows = [
+        (finding, -(name in ("age", "long_silence")), *numbers.get(name, (1234567.8, 0.4, 0.625)), NAN)
+        for finding, name in enumerate(FINDINGS)
+    ]
+    rows.append((FINDINGS.index("outside_training"), 1, -1, 0, 1, NAN))
+    evidence = np.array(rows[::-1] + [(NAN,) * 6] * (-len(rows) % 3), float).reshape(-1, 3, 6)
+    names = [f'{number}"%d\\' for number in range(len(evidence))]
+    own, found = 'job="modewatch",instance="a"', reasons.findings(evidence)
+    series = {f'modewatch_model_info{{{own},clock="{clock}"}}': 1}
+    parts = {"rank": found.place + 1, "value": found.value, "usual_low": found.low, "usual_high": found.high}
+    for at, (row, sensor, finding) in enumerate(zip(found.row, found.sensor, found.finding, strict=True)):
+        machine = f"{own},{label('machine', names[row])}"
+        series[f"modewatch_condition_level{{{machine}}}"] = 3
+        labels = f'{machine},{label("sensor", sensor)},finding="{FINDINGS[finding]}"'
+        series |= {f"modewatch_evidence_{part}{{{labels}}}": values[at] for part, values in parts.items()}
+    texts = [re.sub(r"(\d) hours", r"\1h 0m 0s", text) for text in reasons.texts(evidence)]
+    runbook = "docs/runbook.md#modewatchmachinefault"
+    alerts = [
+        {
+            "exp_labels": {"job": "modewatch", "machine": name, "severity": "critical"},
+            "exp_annotations": {"summary": f"{name} is abnormal.", "description": text, "runbook": runbook},
+        }
+        for name, text in zip(names, texts, strict=True)
+    ]
+    case = {
+        "input_series": [{"series": name, "values": f"{v}x2"} for name, v in series.items() if v == v],
+        "alert_rule_test": [{"alertname": "ModewatchMachineFault", "eval_time": "1m", "exp_alerts": alerts}],
+    }
+    cases = {"rule_files": [str(DEPLOY / "prometheus/rules.yml")], "tests": [{"interval": "1m"} | case]}
+    (tmp_path / "cases.yml").write_text(yaml.safe_dump(cases))
+    assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "cases.yml")
 
 
 @pytest.mark.parametrize(
