@@ -221,6 +221,8 @@ def machine():
         height=5,
     )
     condition = f"{own('condition_level')} or 0 * {own('off')} - 1"
+    no_stage = f'label_replace({own("condition_level")}, "stage", "none", "", "")'
+    stage = f"{own('stage_info', 'stage')} or on () {no_stage}"
     history = filled(
         statetimeline.Panel(), "Condition over time", "", [("condition", condition)], span=12, height=8
     )
@@ -229,9 +231,9 @@ def machine():
             "Condition", "None before its first reading, or with a model from 0.1.0.", condition, span=8
         ).mappings(CONDITION_NAMES),
         number("For", f"How long it has been in this condition. {UNIT}", lasted(MACHINE), span=8),
-        number(
-            "Stage", "On a known path to maintenance.", own("stage_info", "stage"), legend="{{stage}}", span=8
-        ).text_mode(styles.BigValueTextMode.NAME),
+        number("Stage", "On a known path to maintenance.", stage, legend="{{stage}}", span=8).text_mode(
+            styles.BigValueTextMode.NAME
+        ),
         reason,
         history.mappings(CONDITION_NAMES).merge_values(True),
         lines(
