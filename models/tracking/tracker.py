@@ -229,7 +229,7 @@ class Tracker:
         return Tracked(log_likelihood, steps.event, outlook, changes, [episodes])
 
     def _insisting(self, encoded: Floats, bounded: Floats, readings: Floats) -> Floats:
-        """The evidence of the readings that persist outside training. It counts twice, to outweigh any other."""
+        """The evidence of readings that persist outside training. It counts twice, to outweigh the rest."""
         alone, count = np.full_like(encoded, np.nan), len(self.model.sensors)
         alone[:, :count] = self._encoder.encode(np.where(bounded != readings, bounded, np.nan))
         return self._emissions.log_likelihoods(alone)

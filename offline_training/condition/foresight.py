@@ -9,6 +9,7 @@ from modewatch.offline_training.condition.data import ConditionData
 
 _FAR_LIKELIER = 2.5
 _COMMON = 0.1
+_FARTHEST = 10.0
 _SURE = 0.95
 _IN_TIME = 0.97
 """The share of events that the stages of wear should warn of."""
@@ -20,9 +21,14 @@ class Foresight:
     def __init__(self, data: ConditionData, model: Model, life: float) -> None:
         """`life` is in steps. The horizons are half of it, then the warning and the critical one."""
         horizons = (life / 2 * model.clock.step, model.horizons.warning, model.horizons.critical)
-        self._life = data.life
+        self._life, self._young = data.life, data.young
         self._soon = np.array([data.within(horizon) for horizon in horizons])
         self._known = self._soon | (data.passages.remaining > np.array(horizons)[:, None])
+        # Then each kind by itself, since a stage also says which maintenance it leads to.
+        kinds = np.unique(data.ending[data.ending >= 0])
+        if len(kinds) > 1:
+            self._soon = np.vstack([self._soon, self._soon[1] & (data.ending == kinds[:, None])])
+            self._known = self._known[[0, 1, 2, *[1] * len(kinds)]]
         self._usual = (self._soon.sum(axis=1) + 1e-9) / (self._known.sum(axis=1) + 1e-9)
 
     def score(self, belief: Floats, trained: Flags, tested: Flags) -> Floats:
@@ -31,25 +37,32 @@ class Foresight:
         scores = np.log(np.where(self._soon, chances, 1 - chances)) * (self._known & tested)
         return np.bincount(self._life, scores.sum(axis=0)).astype(np.float64)
 
-    def wears(self, belief: Floats) -> Flags:
+    def wears(self, belief: Floats, shows: Flags) -> Flags:
         """The states where maintenance is nearer than usual, and far nearer than in the safest common one.
 
         Where that holds only over half a life, it must be nearly sure, or be needed to warn in time.
         """
-        shares, risks = belief.mean(axis=0), self._risks(belief, np.ones(len(belief), np.bool_))
+        shares, risks = belief.mean(axis=0), self._risks(belief, np.ones(len(belief), np.bool_))[:3]
         safest = risks[:, shares >= min(_COMMON, shares.max())].min(axis=1)
         nearer = risks >= _FAR_LIKELIER * safest[:, None]
-        nearer[:, 0] = False
-        wears: Flags = (nearer & (risks >= [[_SURE], *self._usual[1:, None]])).any(axis=0)
+        wears: Flags = shows & (nearer & (risks >= [[_SURE], *self._usual[1:3, None]])).any(axis=0)
         for state in np.argsort(-risks[0], kind="stable"):
             wears[state] |= (
-                risks[0, state] >= _FAR_LIKELIER * risks[0, 0]
+                shows[state]
+                and risks[0, state] >= _FAR_LIKELIER * risks[0, 0]
                 and self._warned(belief[:, wears].sum(axis=1)) < _IN_TIME
             )
         return wears
 
+    def shows(self, belief: Floats, residuals: Floats) -> Flags:
+        """The states that read unlike a young machine. Any other only counts the time."""
+        known, values = ~np.isnan(residuals), np.nan_to_num(residuals).clip(-_FARTHEST, _FARTHEST)
+        weights = np.column_stack([self._young, belief]).T
+        young, *means = weights @ values / (weights @ known + 1)
+        return np.append(False, np.sum((np.array(means[1:]) - young) ** 2, axis=1) >= 1)
+
     def _warned(self, worn: Floats) -> float:
-        """The share of events before which this probability of wear was acted on, ahead of the last moments."""
+        """The share of events that this probability of wear warned of before the critical horizon."""
         early = self._soon[0] & ~self._soon[2]
         return len(np.unique(self._life[early & (worn >= WORN)])) / max(len(np.unique(self._life[early])), 1)
 

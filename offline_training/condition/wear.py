@@ -161,12 +161,13 @@ class WearFitter:
 
     def _named(self, design: _Design, hmm: Hmm, chain: Chain, belief: Floats) -> FittedWear | None:
         """The chain with its stages of wear last. Any other stage counts as healthy."""
-        wears = self._foresight.wears(belief)
+        shows = self._foresight.shows(belief, self._residuals[design.own_baseline])
+        wears = self._foresight.wears(belief, shows)
         if not wears.any():
             return None
-        # A stage has a name when wear lies further along its path.
+        # A stage has a name when it shows, and wear lies further along its path.
         later = np.logical_or.accumulate(wears[1:].reshape(-1, self._stages)[:, ::-1], axis=1)[:, ::-1]
-        named = np.append(False, later)
+        named = np.append(False, later) & shows
         order = np.lexsort((wears, named))
         names = [
             f"{_STAGE_NAMES[self._stages][stage]}, towards {self._model.kinds[self._kinds[path]].name}"
