@@ -4,7 +4,7 @@ import numpy as np
 
 from modewatch.models.condition.judging import WORN
 from modewatch.models.model_file import Model
-from modewatch.models.records import Flags, Floats
+from modewatch.models.records import Flags, Floats, Ints
 from modewatch.offline_training.condition.data import ConditionData
 
 _FAR_LIKELIER = 2.5
@@ -21,14 +21,9 @@ class Foresight:
     def __init__(self, data: ConditionData, model: Model, life: float) -> None:
         """`life` is in steps. The horizons are half of it, then the warning and the critical one."""
         horizons = (life / 2 * model.clock.step, model.horizons.warning, model.horizons.critical)
-        self._life, self._young = data.life, data.young
+        self._life, self._young, self._ending = data.life, data.young, data.ending
         self._soon = np.array([data.within(horizon) for horizon in horizons])
         self._known = self._soon | (data.passages.remaining > np.array(horizons)[:, None])
-        # Then each kind by itself, since a stage also says which maintenance it leads to.
-        kinds = np.unique(data.ending[data.ending >= 0])
-        if len(kinds) > 1:
-            self._soon = np.vstack([self._soon, self._soon[1] & (data.ending == kinds[:, None])])
-            self._known = self._known[[0, 1, 2, *[1] * len(kinds)]]
         self._usual = (self._soon.sum(axis=1) + 1e-9) / (self._known.sum(axis=1) + 1e-9)
 
     def score(self, belief: Floats, trained: Flags, tested: Flags) -> Floats:
@@ -42,10 +37,10 @@ class Foresight:
 
         Where that holds only over half a life, it must be nearly sure, or be needed to warn in time.
         """
-        shares, risks = belief.mean(axis=0), self._risks(belief, np.ones(len(belief), np.bool_))[:3]
+        shares, risks = belief.mean(axis=0), self._risks(belief, np.ones(len(belief), np.bool_))
         safest = risks[:, shares >= min(_COMMON, shares.max())].min(axis=1)
         nearer = risks >= _FAR_LIKELIER * safest[:, None]
-        wears: Flags = shows & (nearer & (risks >= [[_SURE], *self._usual[1:3, None]])).any(axis=0)
+        wears: Flags = shows & (nearer & (risks >= [[_SURE], *self._usual[1:, None]])).any(axis=0)
         for state in np.argsort(-risks[0], kind="stable"):
             wears[state] |= (
                 shows[state]
@@ -53,6 +48,12 @@ class Foresight:
                 and self._warned(belief[:, wears].sum(axis=1)) < _IN_TIME
             )
         return wears
+
+    def leads_to(self, belief: Floats) -> tuple[Ints, Floats]:
+        """The kind of maintenance that most often follows each state, and how near maintenance is there."""
+        follows = self._soon.sum(axis=0) * (self._ending == np.arange(self._ending.max() + 1)[:, None])
+        nearness = self._risks(belief, np.ones(len(belief), np.bool_)).sum(axis=0)
+        return (follows @ belief).argmax(axis=0), nearness
 
     def shows(self, belief: Floats, residuals: Floats) -> Flags:
         """The states that read unlike a young machine. Any other only counts the time."""

@@ -22,7 +22,12 @@ from modewatch.offline_training.modes.lag_choice import lags_for
 from modewatch.offline_training.modes.maintenance import fit_chain
 from modewatch.offline_training.modes.sequences import Sequences, Slices
 
-_STAGE_NAMES = {4: ("early", "middle", "late", "final"), 3: ("early", "middle", "late"), 2: ("early", "late")}
+_STAGE_NAMES = {
+    4: ("early", "middle", "late", "final"),
+    3: ("early", "middle", "late"),
+    2: ("early", "late"),
+    1: ("worn",),
+}
 _PATH_SHAPES = ((0.15, False), (0.7, False), (0.05, True))
 """A first guess at the share of a life in which wear shows, and whether it may pass by itself."""
 _MOST_PATHS = 8
@@ -169,10 +174,14 @@ class WearFitter:
         later = np.logical_or.accumulate(wears[1:].reshape(-1, self._stages)[:, ::-1], axis=1)[:, ::-1]
         named = np.append(False, later) & shows
         order = np.lexsort((wears, named))
-        names = [
-            f"{_STAGE_NAMES[self._stages][stage]}, towards {self._model.kinds[self._kinds[path]].name}"
-            for path, stage in (divmod(state - 1, self._stages) for state in order[named[order]])
-        ]
+        kinds, nearness = (each[order[named[order]]] for each in self._foresight.leads_to(belief))
+        # A stage is named for what followed it in the log, whatever path it began on.
+        names = [""] * len(kinds)
+        for kind in np.unique(kinds):
+            own = np.flatnonzero(kinds == kind)
+            words = _STAGE_NAMES.get(len(own)) or [f"stage {number + 1}" for number in range(len(own))]
+            for stage, word in zip(own[np.argsort(nearness[own], kind="stable")], words, strict=True):
+                names[stage] = f"{word}, towards {self._model.kinds[kind].name}"
         square = np.ix_(order, order)
         networks = tuple(hmm.networks[state] for state in order)
         reordered = {"start": hmm.start[order], "transition": hmm.transition[square], "networks": networks}
