@@ -48,6 +48,8 @@ with tempfile.TemporaryDirectory() as folder:
     modewatch("train log.csv -o model.json")
     modewatch("predict model.json log.csv --horizon 3600 -o estimates.csv")
     modewatch("predict model.json log.csv --changes -o changes.csv")
+    modewatch("train log.csv --modes-only --modes 2 --lags -o lags.json")
+    modewatch("predict lags.json log.csv --episodes -o episodes.csv")
     modewatch("evaluate model.json log.csv")
 
     command = [MODEWATCH, "serve", "model.json", "--replay", "log.csv", "--port", "0"]
