@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# A file's tests share trained models, so each file stays in one process.
+IN_PARALLEL := --numprocesses 2 --dist loadfile
 
 .PHONY: install pins lint test quick demo check-install bench-commands
 .DEFAULT_GOAL := test
@@ -23,10 +25,10 @@ lint: $(INSTALLED)
 
 # Each file in make/ adds what its tests need to TEST_NEEDS.
 test: lint $(TEST_NEEDS)
-	$(BIN)/pytest
+	$(BIN)/pytest $(IN_PARALLEL)
 
 quick: lint deploy-tools
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest $(IN_PARALLEL) -m "not slow"
 
 demo: $(INSTALLED)
 	$(BIN)/modewatch demo

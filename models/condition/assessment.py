@@ -72,7 +72,7 @@ def _measure(
                 past_worn = max(past_worn, shift / worn[side, span, signal])
             out.distances[row, signal], furthest = away, max(furthest, away)
             out.past_healthy[row, signal], out.past_worn[row, signal] = past_healthy, past_worn
-            doubted += shares[sensor] * min(max(past_worn - 1, 0.0), 1.0)
+            doubted += shares[sensor] * (1.0 if fault == FAR else min(max(past_worn - 1, 0.0), 1.0))
         out.deviation[row], out.doubt[row] = max(furthest - USUAL, 0.0), np.sqrt(min(doubted, 1.0))
 
 
@@ -119,12 +119,13 @@ class Assessor:
         checked: Checked,
         modes: Ints,
         *,
+        repairs: Ints,
         ages: Floats,
         new: Flags,
         replaced: Flags,
     ) -> Assessment:
         health, rows = self._health, len(modes)
-        residuals = self.residuals.advance(states, steps, modes, ages, replaced)
+        residuals = self.residuals.advance(states, steps._replace(marks=repairs), modes, ages, replaced)
         shape = residuals.of_fleet.shape
         excursions = Excursions(
             np.zeros(shape), np.zeros(shape), np.zeros(shape), np.empty(rows), np.empty(rows)

@@ -78,6 +78,14 @@ def note(
 
 
 @inlined
+def note_limit(rows: Floats, channel: int, value: float, bound: float, side: float, since: float) -> None:
+    if side > 0:
+        note(rows, AT_UPPER_LIMIT, channel, value, np.nan, bound, since)
+    else:
+        note(rows, AT_LOWER_LIMIT, channel, value, bound, np.nan, since)
+
+
+@inlined
 def distance(witnesses: Witnesses, residuals: Residuals, row: int, span: int, signal: int) -> float:
     """From healthy, in spreads."""
     centre, spread = witnesses.centres[span, signal], witnesses.spreads[span, signal]
@@ -124,12 +132,13 @@ def note_load(rows: Floats, witnesses: Witnesses, checked: Checked, row: int, si
 
 
 @inlined
-def note_faults(rows: Floats, witnesses: Witnesses, checked: Checked, row: int) -> None:
+def note_faults(rows: Floats, witnesses: Witnesses, checked: Checked, past: Floats, row: int) -> None:
+    """A signal that is `past` its limit has a finding of its own, with its usual range."""
     for sensor in range(len(witnesses.channels)):
         fault, value, since = checked.faults[row, sensor], checked.latest[row, sensor], np.nan
         if fault in (STUCK, SILENT):
             finding, since = IS_STUCK if fault == STUCK else IS_SILENT, checked.changed[row, sensor]
-        elif fault == FAR and witnesses.signals[sensor] < 0:
+        elif fault == FAR and not (witnesses.signals[sensor] >= 0 and past[witnesses.signals[sensor]] > 1):
             finding = OUTSIDE_TRAINING
         else:
             continue

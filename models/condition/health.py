@@ -31,6 +31,8 @@ class Habits(Record):
 
     rest: Array
     """(D,) the value at which it stays most often, such as the 0 of an idle machine."""
+    jitter: Array
+    """(D,) readings that differ by no more than this are equal."""
     repeats: Array
     """(2, D) it is stuck after more equal steps in a row than this: at rest, and at any other value."""
     absences: Array
@@ -44,7 +46,7 @@ class Habits(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        shapes = {self.rest.shape, self.absences.shape, self.shares.shape}
+        shapes = {self.rest.shape, self.jitter.shape, self.absences.shape, self.shares.shape}
         require(len(shapes) == 1 == self.rest.ndim, "each sensor needs its habits")
         require(self.repeats.shape == self.seen.shape == (2, *self.rest.shape), "a habit is misshapen")
         return self
@@ -61,7 +63,9 @@ class Expectations(Record):
     slopes: Array
     """(L + 1, S) for each load, and a last row of zeros."""
     usual_loads: Array
-    """(K, L + 1) what stands in for a missing load, in a reason's usual range."""
+    """(K, L + 1) what stands in for a missing load."""
+    load_spreads: Array
+    """(L + 1,) how far a load may be from that."""
     spreads: Array
     """(K, S) around one machine's own baseline."""
 
@@ -70,6 +74,7 @@ class Expectations(Record):
         signals, loads = len(self.signals), len(self.loads) + 1
         require(self.centres.ndim == 2 and self.centres.shape[1] == signals, "a signal has no centre")
         require(self.spreads.shape == self.centres.shape and (self.spreads > 0).all(), "a spread is wrong")
+        require(self.load_spreads.shape == (loads,), "each load needs its spread")
         require(self.slopes.shape == (loads, signals), "one slope per load and signal is needed")
         require(self.usual_loads.shape == (len(self.centres), loads), "each mode needs its usual loads")
         return self
@@ -101,9 +106,9 @@ class Baselines(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        cells = self.noise.shape
+        cells = (self.noise.size,)
         require(
-            self.between.shape == self.patience.shape == self.typical.shape == cells,
+            self.noise.shape == self.between.shape == self.patience.shape == self.typical.shape == cells,
             "a baseline is misshapen",
         )
         require(self.offsets.shape == self.variances.shape == (2, *cells), "a baseline is misshapen")
@@ -133,13 +138,20 @@ class Ranges(Record):
     """(2, S) the lower and upper limit for a healthy machine."""
     worn: Array
     """(2, SPANS, S) the same for a machine on any known path to maintenance."""
+    spikes: Array
+    """(S,) wild readings count in full once the last steps hold more of them than this."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         require(self.healthy.ndim == 2 == len(self.healthy), "each signal needs two limits")
+        require(self.spikes.shape == self.healthy.shape[1:], "each signal needs its number of spikes")
         shape = (len(SPANS), self.healthy.shape[1])
         require(self.centres.shape == self.spreads.shape == shape, "a range is misshapen")
         require(self.worn.shape == (2, *shape) and (self.spreads > 0).all(), "a range is misshapen")
+        require(
+            all((low < 0).all() and (high > 0).all() for low, high in (self.healthy, self.worn)),
+            "a limit is on the wrong side",
+        )
         return self
 
 

@@ -85,19 +85,35 @@ def _clear(slots: Floats, steps: Steps, row: int) -> None:
 
 
 @inlined
+def _passes(plan: _Judging, limit: int, readings: Floats) -> bool:
+    return bool((readings[plan.limit_channels[limit]] - plan.bounds[limit]) * plan.sides[limit] >= 0)
+
+
+@inlined
 def _watch_limits(plan: _Judging, slots: Floats, readings: Floats, time: float) -> None:
-    passed = slots[_TO_CLEAR] > 0
-    if passed and not np.isnan(readings[int(slots[_LIMIT_CHANNEL])]):
+    """One limit is followed until its readings are back within it, whatever the others do."""
+    passed, channel, side = slots[_TO_CLEAR] > 0, slots[_LIMIT_CHANNEL], slots[_SIDE]
+    if passed and not np.isnan(readings[int(channel)]):
         slots[_TO_CLEAR] -= 1
     for limit in range(len(plan.bounds)):
-        channel = plan.limit_channels[limit]
-        if (readings[channel] - plan.bounds[limit]) * plan.sides[limit] >= 0:
-            if not (passed and slots[_LIMIT_CHANNEL] == channel):
+        followed = passed and plan.limit_channels[limit] == channel and plan.sides[limit] == side
+        if _passes(plan, limit, readings) and (followed or slots[_TO_CLEAR] == 0):
+            if not followed:
                 slots[_LIMIT_SINCE] = time
-            slots[_TO_CLEAR], slots[_LIMIT_CHANNEL] = _STEPS_WITHIN_LIMIT, channel
-            slots[_LIMIT_VALUE], slots[_BOUND] = readings[channel], plan.bounds[limit]
+            slots[_TO_CLEAR], slots[_LIMIT_CHANNEL] = _STEPS_WITHIN_LIMIT, plan.limit_channels[limit]
+            slots[_LIMIT_VALUE], slots[_BOUND] = readings[plan.limit_channels[limit]], plan.bounds[limit]
             slots[_SIDE] = plan.sides[limit]
             break
+
+
+@inlined
+def _note_limits(plan: _Judging, slots: Floats, readings: Floats, rows: Floats) -> None:
+    channel, side = int(slots[_LIMIT_CHANNEL]), slots[_SIDE]
+    evidence.note_limit(rows, channel, slots[_LIMIT_VALUE], slots[_BOUND], side, slots[_LIMIT_SINCE])
+    for limit in range(len(plan.bounds)):
+        other = plan.limit_channels[limit]
+        if _passes(plan, limit, readings) and (other != channel or plan.sides[limit] != side):
+            evidence.note_limit(rows, other, readings[other], plan.bounds[limit], plan.sides[limit], np.nan)
 
 
 @inlined
@@ -109,24 +125,24 @@ def _largest(values: Floats) -> float:
 
 
 @lean
-def _decide(plan: _Judging, slots: Floats, assessment: Assessment, risk: float, row: int) -> int:
+def _decide(plan: _Judging, slots: Floats, assessment: Assessment, risks: Floats, row: int) -> int:
     failed, far, worn = False, False, 0.0
     for sensor in range(len(plan.witnesses.signals)):
         fault = assessment.checked.faults[row, sensor]
         failed |= fault >= STUCK
-        far |= fault == FAR and plan.witnesses.signals[sensor] < 0
+        far |= fault == FAR
     on_path = 0.0
     for stage in range(assessment.stage_belief.shape[1]):
         on_path += assessment.stage_belief[row, stage]
         worn += assessment.stage_belief[row, stage] * (stage >= plan.first_worn)
     excursion = _largest(assessment.excursions.past_healthy[row])
-    if worn >= WORN or (on_path >= WORN and excursion > 1):
+    if worn >= WORN or (on_path >= WORN and (excursion > 1 or risks[0] >= DUE_RISK)):
         slots[_WORN] = 1
     # What a failed sensor no longer shows has not gone away.
-    elif worn < _NOT_WORN and excursion < BACK_INSIDE and not failed:
+    elif worn < _NOT_WORN and excursion < BACK_INSIDE and risks[0] < _NOT_DUE and not failed:
         slots[_WORN] = 0
-    if risk >= DUE_RISK or (risk < _NOT_DUE and not failed):
-        slots[_DUE] = risk >= DUE_RISK
+    if risks[1] >= DUE_RISK or (risks[1] < _NOT_DUE and not failed):
+        slots[_DUE] = risks[1] >= DUE_RISK
     if slots[_WORN]:
         excursion = _largest(assessment.excursions.past_worn[row])
     slots[_OFF_PATH] = excursion > (BACK_INSIDE if slots[_OFF_PATH] and not slots[_WORN] else 1)
@@ -157,7 +173,7 @@ def _next_signal(
     for signal in range(past.shape[1]):
         rank = assessment.excursions.distances[row, signal] * (1e3 if past[row, signal] > BACK_INSIDE else 1)
         # A sensor that is far outside training is the cause, and those that are judged against it the effect.
-        rank *= 1e6 if assessment.checked.faults[row, sensors[signal]] == FAR else 1
+        rank *= 1e6 if assessment.checked.faults[row, sensors[signal]] == FAR and past[row, signal] > 1 else 1
         if best_rank < rank < ranked_below:
             best, best_rank = signal, rank
     return best, best_rank
@@ -175,10 +191,6 @@ def _explain(
     plan: _Judging, slots: Floats, assessment: Assessment, moments: Moments, row: int, rows: Floats
 ) -> None:
     checked, residuals, excursions = assessment.checked, assessment.residuals, assessment.excursions
-    if slots[_TO_CLEAR] > 0:
-        finding = evidence.AT_UPPER_LIMIT if slots[_SIDE] > 0 else evidence.AT_LOWER_LIMIT
-        low, high = (np.nan, slots[_BOUND]) if slots[_SIDE] > 0 else (slots[_BOUND], np.nan)
-        note(rows, finding, int(slots[_LIMIT_CHANNEL]), slots[_LIMIT_VALUE], low, high, slots[_LIMIT_SINCE])
     due = slots[_DUE] or moments.risks[row, 0] >= DUE_RISK
     wanted = due or slots[_WORN] or slots[_OFF_PATH]
     past = excursions.past_worn if slots[_WORN] else excursions.past_healthy
@@ -187,7 +199,7 @@ def _explain(
     by_age = due and not shows and not np.isnan(moments.ages[row])
     if wanted and signal >= 0 and not by_age:
         evidence.note_signal(rows, plan.witnesses, checked, residuals, row, signal)
-    evidence.note_faults(rows, plan.witnesses, checked, row)
+    evidence.note_faults(rows, plan.witnesses, checked, past[row], row)
     if slots[_UNREAD] > 0:
         note(rows, evidence.LONG_SILENCE, -1, np.nan, np.nan, np.nan, checked.resumed[row])
     if wanted and shows and not slots[_WORN] and not _also_shows(plan.witnesses, assessment, row, signal):
@@ -219,14 +231,16 @@ def _judge(
             slots[slot] = settled[slot]
         if assessment.checked.read[row]:
             _watch_limits(plan, slots, steps.readings[row], steps.last_reading[row])
-            condition = _decide(plan, slots, assessment, moments.risks[row, 1], row)
+            condition = _decide(plan, slots, assessment, moments.risks[row], row)
             if condition != slots[_CONDITION]:
                 slots[_CONDITION], slots[_SINCE] = condition, steps.last_reading[row]
         condition = int(slots[_CONDITION])
         out.condition[row], out.since[row], out.cleared[row] = condition, slots[_SINCE], slots[_CLEARED]
-        if assessment.checked.read[row] and not slots[_OFF_PATH]:
+        if (assessment.checked.read[row] or slots[_WORN]) and not slots[_OFF_PATH]:
             out.stage[row] = _stage(plan, assessment.stage_belief[row], slots[_WORN] > 0)
         if condition > HEALTHY or moments.risks[row, 0] >= DUE_RISK:
+            if slots[_TO_CLEAR] > 0:
+                _note_limits(plan, slots, steps.readings[row], out.evidence[row])
             _explain(plan, slots, assessment, moments, row, out.evidence[row])
 
 

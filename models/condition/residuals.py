@@ -16,12 +16,13 @@ from modewatch.models.stages.steps import Steps
 
 USUAL = 2.0
 """The usual range is this many spreads either side of the centre."""
-_WILD = 4.0
-"""A residual counts as no further than this from the shortest mean, until it persists."""
+WILD = 4.0
+"""A residual counts as no further than this from the shortest mean, until it persists or recurs."""
+SPIKE_MEMORY = 1 - 1 / 256
 _LEASH = 3.5
 """A mean stays within this many spreads of the next shorter, so it follows a large change at once."""
 _LARGEST = 1e12
-_WILD_RUN, _SINCE, _MEANS = range(3)
+_WILD_RUN, _SPIKES, _SINCE, _MEANS = range(4)
 _ROWS = len(SPANS)
 _SLOTS = _MEANS + _ROWS - 1
 _RATES = tuple(2 / (span + 1) for span in SPANS)
@@ -50,16 +51,18 @@ class _Following(NamedTuple):
     centres: Floats
     slopes: Floats
     usual_loads: Floats
+    load_spreads: Floats
     spreads: Floats
     cells: Ints
     priors: Priors
     healthy_centres: Floats
     healthy_spreads: Floats
     healthy_limits: Floats
+    spikes: Floats
     settled: int
     """Each signal's slots, before the open step."""
     opened: int
-    """The open step's residuals against the fleet."""
+    """The open step's residuals."""
     step: int
     """Its time, its mode, and 1 if the baselines learn from it."""
     baselines: int
@@ -74,10 +77,12 @@ def _distance(plan: _Following, signal: int, slots: Floats, span: int) -> float:
 @inlined
 def _average(plan: _Following, signal: int, slots: Floats, residual: float, time: float) -> float:
     """Move the means. Returns the residual as they counted it."""
-    jump, wild = residual - slots[_MEANS], _WILD * max(1.0, plan.healthy_spreads[0, signal])
+    jump, wild = residual - slots[_MEANS], WILD * max(1.0, plan.healthy_spreads[0, signal])
     side = np.sign(jump) if abs(jump) > wild else 0.0
     slots[_WILD_RUN] = slots[_WILD_RUN] + side if side * slots[_WILD_RUN] > 0 else side
-    if 0 < abs(slots[_WILD_RUN]) < PERSISTS:
+    slots[_SPIKES] += abs(slots[_WILD_RUN]) == 1
+    slots[_SPIKES] *= SPIKE_MEMORY
+    if 0 < abs(slots[_WILD_RUN]) < PERSISTS and slots[_SPIKES] <= plan.spikes[signal]:
         residual = slots[_MEANS] + side * wild
     for span in range(1, _ROWS):
         mean = slots[_MEANS + span - 1]
@@ -107,14 +112,17 @@ def _settle(plan: _Following, state: Floats, count: int) -> None:
         slots = state[plan.settled + signal * _SLOTS : plan.settled + (signal + 1) * _SLOTS]
         cell = plan.cells[int(state[plan.step + 1]), signal]
         own = _own(plan, state, cell)
-        spread = own_spread(plan.priors, cell, own)
-        counted = _average(
-            plan, signal, slots, (state[plan.opened + signal] - own[OFFSET]) / spread, state[plan.step]
-        )
+        counted = _average(plan, signal, slots, state[plan.opened + signal], state[plan.step])
         if state[plan.step + 2] and own[COUNT] < plan.priors.steps:
             distance = _distance(plan, signal, slots, 1)
             if plan.healthy_limits[0, signal] < distance < plan.healthy_limits[1, signal]:
-                learn(plan.priors, cell, own, counted * spread, slots[_MEANS + OWN_SPAN - 1])
+                learn(
+                    plan.priors,
+                    cell,
+                    own,
+                    counted * own_spread(plan.priors, cell, own),
+                    slots[_MEANS + OWN_SPAN - 1],
+                )
 
 
 @inlined
@@ -128,14 +136,14 @@ def _clear(plan: _Following, state: Floats, count: int, replaced: bool) -> None:
 
 
 @inlined
-def _expected(plan: _Following, mode: int, signal: int, loads: Floats) -> tuple[float, bool]:
-    """The fleet's healthy reading, and whether every load that it depends on was read."""
-    expected, known = plan.centres[mode, signal], True
+def _expected(plan: _Following, mode: int, signal: int, loads: Floats) -> tuple[float, float]:
+    """The fleet's healthy reading, and how far the loads that were not read may move it."""
+    expected, leeway = plan.centres[mode, signal], 0.0
     for load in range(len(loads)):
-        missing = np.isnan(loads[load])
-        expected += plan.slopes[load, signal] * (plan.usual_loads[mode, load] if missing else loads[load])
-        known &= not (missing and plan.slopes[load, signal] != 0)
-    return expected, known
+        missing, slope = np.isnan(loads[load]), plan.slopes[load, signal]
+        expected += slope * (plan.usual_loads[mode, load] if missing else loads[load])
+        leeway += abs(slope) * plan.load_spreads[load] * missing
+    return expected, leeway
 
 
 @lean
@@ -163,20 +171,28 @@ def _follow(
             cell, fleet_spread = plan.cells[mode, signal], plan.spreads[mode, signal]
             own = _own(plan, state, cell)
             spread = own_spread(plan.priors, cell, own)
-            expected, known = _expected(plan, mode, signal, loads[row])
+            expected, leeway = _expected(plan, mode, signal, loads[row])
+            expected += fleet_spread * own[OFFSET]
+            unit, residual = fleet_spread * spread, np.nan
+            if leeway:
+                # A load may stay off its usual level for long, so no mean may gain by averaging.
+                unit, state[plan.step + 2] = np.hypot(unit, leeway * np.sqrt(SPANS[-1])), 0.0
             for slot in range(_SLOTS):
                 slots[slot] = state[plan.settled + signal * _SLOTS + slot]
-            of_fleet = np.nan
-            if known and not np.isnan(values[row, signal]):
-                of_fleet = min(max((values[row, signal] - expected) / fleet_spread, -_LARGEST), _LARGEST)
-                _average(plan, signal, slots, (of_fleet - own[OFFSET]) / spread, time)
-            state[plan.opened + signal] = of_fleet
-            out.of_fleet[row, signal], out.of_machine[row, signal] = of_fleet, of_fleet - own[OFFSET]
-            out.means[row, 0, signal] = (of_fleet - own[OFFSET]) / spread
+            if not np.isnan(values[row, signal]):
+                residual = min(max((values[row, signal] - expected) / unit, -_LARGEST), _LARGEST)
+                _average(plan, signal, slots, residual, time)
+            state[plan.opened + signal] = residual
+            out.means[row, 0, signal] = np.nan if leeway else residual
+            out.of_machine[row, signal] = out.means[row, 0, signal] * spread
+            out.of_fleet[row, signal] = out.of_machine[row, signal] + own[OFFSET]
             for span in range(1, _ROWS):
                 out.means[row, span, signal] = slots[_MEANS + span - 1]
-            out.expected[row, signal] = expected + fleet_spread * own[OFFSET]
-            out.unit[row, signal], out.since[row, signal] = fleet_spread * spread, slots[_SINCE]
+            out.expected[row, signal], out.unit[row, signal], out.since[row, signal] = (
+                expected,
+                unit,
+                slots[_SINCE],
+            )
 
 
 class ResidualTracker:
@@ -188,12 +204,14 @@ class ResidualTracker:
             expectations.centres,
             expectations.slopes,
             expectations.usual_loads,
+            expectations.load_spreads,
             expectations.spreads,
             np.array(baselines.cells, np.int64),
             Priors.of(baselines),
             ranges.centres,
             ranges.spreads,
             ranges.healthy,
+            ranges.spikes,
             **blocks.declare(
                 "residuals",
                 settled=_SLOTS * count,

@@ -16,7 +16,7 @@ from modewatch.models.stages.steps import Steps, any_known
 WORKING, FAR, STUCK, SILENT = range(4)
 PERSISTS = 3
 """An odd reading is an outlier until this many steps in a row agree with it."""
-_OUTSIDE, _FAR_OUTSIDE = 0.1, 0.5
+_OUTSIDE, _FAR_OUTSIDE = 0.1, 1.0
 """In widths of the range that training saw."""
 _LATEST, _CHANGED, _REPEATS, _ABSENT, _BEYOND = range(5)
 _SLOTS = 5
@@ -29,7 +29,7 @@ class Checked(NamedTuple):
     """(M,) false for a row that only shows a machine after its maintenance."""
     faults: NDArray[np.int8]
     latest: Floats
-    """The newest reading, however old."""
+    """The newest reading that differed from the one before, however old."""
     changed: Floats
     """When the reading last changed."""
     trusted: Floats
@@ -49,6 +49,7 @@ class _Checking(NamedTuple):
 
     channels: Ints
     rest: Floats
+    jitter: Floats
     repeats: Floats
     absences: Floats
     seen: Floats
@@ -68,7 +69,7 @@ def _take(plan: _Checking, sensor: int, slots: Floats, value: float, time: float
     if np.isnan(value):
         slots[_ABSENT] += 1
         return
-    if value == slots[_LATEST]:
+    if abs(value - slots[_LATEST]) <= plan.jitter[sensor]:
         slots[_REPEATS] += 1
     else:
         slots[_LATEST], slots[_CHANGED], slots[_REPEATS] = value, time, 1
@@ -85,7 +86,10 @@ def _beyond(plan: _Checking, sensor: int, value: float) -> float:
 def _fault(plan: _Checking, sensor: int, slots: Floats) -> int:
     if slots[_ABSENT] > plan.absences[sensor]:
         return SILENT
-    if slots[_REPEATS] > plan.repeats[int(slots[_LATEST] != plan.rest[sensor]), sensor]:
+    if (
+        slots[_REPEATS]
+        > plan.repeats[int(abs(slots[_LATEST] - plan.rest[sensor]) > plan.jitter[sensor]), sensor]
+    ):
         return STUCK
     far = _beyond(plan, sensor, slots[_LATEST]) > _FAR_OUTSIDE * plan.widths[sensor]
     return FAR if far and slots[_BEYOND] >= PERSISTS else WORKING
@@ -119,7 +123,9 @@ def _check(plan: _Checking, states: Floats, steps: Steps, out: Checked) -> None:
                 _take(plan, sensor, slots, value, steps.last_reading[row])
             fault = _fault(plan, sensor, slots)
             # Maintenance may have put right what was far out, but only a reading shows that a sensor works.
-            out.faults[row, sensor] = WORKING if fault == FAR and not out.read[row] else fault
+            out.faults[row, sensor] = (
+                WORKING if fault == FAR and steps.marks[row] and not out.read[row] else fault
+            )
             out.latest[row, sensor], out.changed[row, sensor] = slots[_LATEST], slots[_CHANGED]
             if fault == STUCK:
                 out.trusted[row, channel], out.bounded[row, channel] = np.nan, np.nan
@@ -139,6 +145,7 @@ class SensorChecks:
         self._plan = _Checking(
             np.array([sensor.channel for sensor in sensors], np.int64),
             habits.rest,
+            habits.jitter,
             habits.repeats,
             habits.absences,
             habits.seen,

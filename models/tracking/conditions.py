@@ -1,5 +1,6 @@
 """The tracker's stages that give the condition, in the order in which they run."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from modewatch.models.condition.episodes import EpisodeFinder, Episodes
 from modewatch.models.condition.health import Health
 from modewatch.models.condition.judging import Judge, Moments
 from modewatch.models.condition.sensor_checks import Checked, SensorChecks
-from modewatch.models.model_file import Model
+from modewatch.models.model_file import Kind, Model
 from modewatch.models.records import Flags, Floats
 from modewatch.models.stages.outlook import Outlook
 from modewatch.models.stages.state import StateBlocks
@@ -28,27 +29,37 @@ class RowFlags(NamedTuple):
     """It is the last of a settled step."""
 
 
+def repairs(kinds: Sequence[Kind]) -> int:
+    """The marks that clear a condition: all but those of planned visits that renew nothing."""
+    return sum(1 << index for index, kind in enumerate(kinds) if kind.renews or not kind.planned)
+
+
 class ConditionStages:
     def __init__(self, blocks: StateBlocks, model: Model, health: Health) -> None:
         self._model, columns = model, model.layout.columns
         texts = list(map(model.reads_text, model.sensors))
-        self.checks = SensorChecks(blocks, health.habits, model.sensors, texts)
+        self._repairs = repairs(model.kinds)
+        self._checks = SensorChecks(blocks, health.habits, model.sensors, texts)
         self.assessor = Assessor(blocks, health, model.sensors, model.clock.gaps_advance)
         names = [column.name for column in columns]
         self._judge = Judge(blocks, self.assessor.witnesses, model.limits, names, health)
         self.episodes = EpisodeFinder(blocks)
         self._risks = HorizonRisks(model, model.forecasts) if model.forecasts else None
 
+    def check(self, states: Floats, steps: Steps) -> Checked:
+        return self._checks.advance(states, steps._replace(marks=steps.marks & self._repairs))
+
     def advance(
         self, states: Floats, steps: Steps, checked: Checked, flags: RowFlags, outlook: Outlook
     ) -> tuple[Outlook, Episodes]:
         """The outlook with its condition. `steps` holds the readings as they came."""
-        model = self._model
+        model, repaired = self._model, steps._replace(marks=steps.marks & self._repairs)
         assessment = self.assessor.advance(
             states,
             steps._replace(readings=checked.trusted, first=steps.first | checked.returns),
             checked,
             outlook.mode,
+            repairs=repaired.marks,
             ages=outlook.steps,
             new=flags.new,
             replaced=flags.renewed & model.layout.run_to_failure,
@@ -59,7 +70,7 @@ class ConditionStages:
         risks, ages = np.zeros((len(steps.time), 2)), np.full(len(steps.time), np.nan)
         if self._risks and model.forecasts:
             risks, ages = self._risks(outlook), outlook.age(model.forecasts.headline.age.clock)
-        judgement = self._judge.advance(states, steps, assessment, Moments(risks, ages))
+        judgement = self._judge.advance(states, repaired, assessment, Moments(risks, ages))
         outlook = outlook._replace(
             condition=judgement.condition,
             stage=judgement.stage,

@@ -179,7 +179,7 @@ class Tracker:
         new = steps.first & (steps.time - born <= _FIRST_STEPS * self.model.clock.step)
         bounded, outside = steps.readings, np.zeros(count, np.bool_)
         if self._condition:
-            checked = self._condition.checks.advance(rows, steps)
+            checked = self._condition.check(rows, steps)
             # A machine back from a long silence is met afresh.
             steps = steps._replace(readings=checked.trusted, first=steps.first | checked.returns)
             bounded, outside = checked.bounded, checked.outside

@@ -35,7 +35,7 @@ def fit_baselines(
         fits.append(_fit_cells(residuals[np.ix_(rows, differ)], machine[rows], machines))
     priors = {name: np.concatenate([fit[name] for fit in fits], axis=-1) for name in fits[0]}
     own, known = priors.pop("own"), {}
-    if names is not None and own.size <= _MOST_KNOWN and machines > 1:
+    if names is not None and 0 < own.size <= _MOST_KNOWN and machines > 1:
         known = {names[index]: own[:, index].T for index in np.unique(machine).tolist()}
     sizes, lengths = np.bincount(machine), np.bincount(data.life[data.young])
     return Baselines(
@@ -82,7 +82,8 @@ def _fit_cells(residuals: Floats, machine: Ints, machines: int) -> dict[str, Flo
     typical = np.maximum(quantiles(np.where(counts > 0, variances, np.nan), [0.5])[0], 1 / SPANS[OWN_SPAN])
     halves, half_counts = group_means(residuals, half, 2 * machines)
     between, noise = _components(halves, half_counts)
-    noise = np.maximum(noise, 1.0)
+    # A few machines show little of how others may differ.
+    between, noise = between * (1 + 4 / max(machines - 1, 1)), np.maximum(noise, 1.0)
     half_variances = np.maximum(group_means(squares, half, 2 * machines)[0] / typical, _LEAST_VARIANCE)
     between_variances, variance_noise = _components(np.log(half_variances), half_counts)
     # What chance would give is no difference between machines.

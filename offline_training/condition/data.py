@@ -7,6 +7,7 @@ import numpy as np
 from modewatch.models.model_file import Model
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.stages.steps import Steps, gather_steps
+from modewatch.models.tracking.conditions import repairs
 from modewatch.models.tracking.tracker import Tracker
 from modewatch.offline_training.histories.passages import Passages
 from modewatch.offline_training.preparation.preparing import TrainingData
@@ -26,7 +27,9 @@ class ConditionData(NamedTuple):
     progress: Floats
     """The age as a share of the steps that the life has in the log."""
     failing: tuple[int, ...]
-    """The unplanned kinds of maintenance."""
+    """The unplanned kinds of maintenance, but for mishaps such as jams that strike several times in a life."""
+    repairs: int
+    """The marks that clear a condition."""
     passages: Passages
     """To the next of those. They are censored where a planned kind renews the machine."""
     ending: Ints
@@ -35,7 +38,9 @@ class ConditionData(NamedTuple):
     @property
     def young(self) -> Flags:
         """The steps that are healthy beyond doubt."""
-        return self.progress <= YOUNG if self.failing else np.ones(len(self.age), np.bool_)
+        return (
+            (self.progress <= YOUNG) | (self.age == 1) if self.failing else np.ones(len(self.age), np.bool_)
+        )
 
     @property
     def starts(self) -> Ints:
@@ -61,7 +66,11 @@ def condition_data(data: TrainingData, model: Model) -> ConditionData:
         first=np.diff(machine, prepend=-1) != 0,
         readings=sequences.readings[sequences.read],
     )
-    failing = tuple(index for index, kind in enumerate(model.kinds) if not kind.planned)
+    counts = [int(data.bounds.occurrences([index]).sum()) for index in range(len(model.kinds))]
+    renewals = sum(count for count, kind in zip(counts, model.kinds, strict=True) if kind.renews)
+    failing = tuple(
+        index for index, kind in enumerate(model.kinds) if not kind.planned and counts[index] <= renewals
+    )
     renewing = [index for index, kind in enumerate(model.kinds) if kind.planned and kind.renews]
     life = np.unique(data.follow_up.life_numbers(failing, renewing)[rows], return_inverse=True)[1]
     if not model.kinds:
@@ -75,7 +84,9 @@ def condition_data(data: TrainingData, model: Model) -> ConditionData:
     for kind in failing:
         own = data.follow_up.passages(rows, [kind])
         ending[passages.observed & own.observed & (own.remaining == passages.remaining)] = kind
-    return ConditionData(steps, modes, life, age, (age - 0.5) / lengths[life], failing, passages, ending)
+    return ConditionData(
+        steps, modes, life, age, (age - 0.5) / lengths[life], failing, repairs(model.kinds), passages, ending
+    )
 
 
 def group_means(values: Floats, group: Ints, groups: int) -> tuple[Floats, Floats]:

@@ -10,6 +10,7 @@ from modewatch.models.condition.health import Expectations
 from modewatch.models.model_file import Model
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.stages.means import Signal, measure
+from modewatch.models.tracking.reasons import channel_names
 from modewatch.offline_training.condition.data import ConditionData, group_means, quantiles
 from modewatch.offline_training.condition.regimes import find_regimes
 from modewatch.offline_training.condition.roles import (
@@ -57,7 +58,7 @@ def fit_expectations(
     if wearing.any():
         eligible &= is_steady(data, within, model.horizons.warning)
         is_load |= eligible & (switches(data, values) | drives_wear(data, within, wearing))
-    drivers, arcs = find_drivers(data, within, is_load, eligible)
+    drivers, arcs = find_drivers(data, within, is_load, eligible, [channel_names(model)[c] for c in channels])
     loads, values, arcs = values[:, drivers], values[:, ~is_load], arcs[:, ~is_load]
     usual_loads = group_means(loads, regime, regimes.max() + 1)[0]
     fit = _regress(data, values, regime, loads, arcs)
@@ -67,6 +68,7 @@ def fit_expectations(
         centres=fit.centres[regimes],
         slopes=np.vstack([fit.slopes, np.zeros(values.shape[1])]),
         usual_loads=np.column_stack([usual_loads[regimes], np.zeros(modes)]),
+        load_spreads=np.append(np.nanstd(loads - usual_loads[regime], axis=0), 0.0),
         spreads=_spreads(data, values, values - fit.fitted, regime, len(fit.centres))[regimes],
     )
     return FittedExpectations(expectations, regimes, wearing[~is_load])

@@ -19,9 +19,10 @@ from modewatch.offline_training.condition.data import ConditionData, condition_d
 from modewatch.offline_training.condition.expectations import fit_expectations
 from modewatch.offline_training.condition.habits import fit_habits
 from modewatch.offline_training.condition.ranges import fit_limits, fit_spreads, no_ranges
-from modewatch.offline_training.condition.wear import WearFitter
+from modewatch.offline_training.condition.wear import FittedWear, WearFitter
 from modewatch.offline_training.preparation.preparing import TrainingData
 
+_NEARLY_ALL = 0.95
 _QUIET_STEPS, _QUIET_SECONDS = 5000, 30 * 86400
 """By default a healthy machine has one false episode in the length of the healthy history, since no rarer
 one can be checked, but within these bounds."""
@@ -37,8 +38,8 @@ class HealthOptions(NamedTuple):
 
 class FittedHealth(NamedTuple):
     health: Health
-    worn_shares: Floats | None
-    """(K,) the share of each mode's steps that are in a stage of wear, if there are stages."""
+    worn_modes: Flags | None
+    """(K,) the modes that are states of wear, if there are stages to tell by."""
     notes: list[str]
 
 
@@ -87,8 +88,16 @@ def fit_health(
     if len(episodes) > healthy.sum() * model.clock.step / quiet:
         suspects = [machines[machine] for machine in np.unique(data.steps.machine[episodes])]
         note += f", which may be faults: see {listed(suspects, 4)} with `predict --episodes`"
-    shares = group_means(worn[:, None].astype(np.float64), data.modes, model.hmm.modes)[0][:, 0]
-    return FittedHealth(health, shares if fitted else None, [f"{note}."])
+    return FittedHealth(health, _worn_modes(data, fitted, model.hmm.modes) if fitted else None, [f"{note}."])
+
+
+def _worn_modes(data: ConditionData, fitted: FittedWear, modes: int) -> Flags:
+    """Those whose steps are nearly all on a path to maintenance, and mostly degrading."""
+    last = (len(fitted.wear.stages), fitted.wear.degrading)
+    beliefs = np.column_stack([fitted.belief[:, -count:].sum(axis=1) for count in last])
+    on_path, degrading = group_means(beliefs, data.modes, modes)[0].T
+    worn: Flags = (on_path >= _NEARLY_ALL) & (degrading >= 0.5)
+    return worn
 
 
 def _length(length: float, model: Model) -> str:
@@ -104,7 +113,13 @@ def _follow(
     blocks = StateBlocks()
     tracker = ResidualTracker(blocks, expectations, baselines, ranges)
     states = blocks.blank(int(data.steps.machine.max()) + 1).rows
-    return tracker.advance(states, data.steps, data.modes, data.age.astype(np.float64), data.steps.first)
+    return tracker.advance(
+        states,
+        data.steps._replace(marks=data.steps.marks & data.repairs),
+        data.modes,
+        data.age.astype(np.float64),
+        data.steps.first,
+    )
 
 
 def _shares(model: Model, expectations: Expectations, means: Floats, ranges: Ranges, worn: Flags) -> Floats:

@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.signal import lfilter
 from scipy.special import ndtri
 
 from modewatch.models.condition.health import SPANS, Ranges
 from modewatch.models.condition.judging import BACK_INSIDE
+from modewatch.models.condition.residuals import SPIKE_MEMORY, WILD
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.offline_training.condition.data import ConditionData, group_means, parts, quantiles
 
@@ -15,8 +17,8 @@ _MIDDLE, _NORMAL_MIDDLE = [0.16, 0.84], 2.0
 """Quantiles, and how many standard deviations of a normal law lie between them."""
 _LEAST_SPREAD = 0.7
 """Of a single residual, whose mean square is about 1."""
-_STEEPEST = 16.0
-"""A steady drift has this many times the variance over four times as long."""
+_STEEPEST = 4.0
+"""That of a random walk. A steady drift may be wear, and gets no more room."""
 _CLEARANCE, _STANDS_OUT = 1.05, 1.2
 _MACHINES_PER_FAULT = (10, 100)
 """How many histories it takes to hide one more fault: where no maintenance is logged, and where it is."""
@@ -38,11 +40,14 @@ def no_ranges(signals: int) -> Ranges:
     spreads[0] = 1.0
     limits = np.array([-1.0, 1.0])[:, None] * np.full(signals, _UNBOUNDED)
     worn = np.repeat(limits[:, None], len(SPANS), axis=1)
-    return Ranges(centres=np.zeros_like(spreads), spreads=spreads, healthy=limits, worn=worn)
+    return Ranges(
+        centres=np.zeros_like(spreads), spreads=spreads, healthy=limits, worn=worn, spikes=limits[1]
+    )
 
 
 def fit_spreads(data: ConditionData, means: Floats, regimes: Ints, wanders_on: bool) -> Ranges:
     """From the young steps' means (N, SPANS, S). With `wanders_on`, allow for histories longer than these."""
+    every = means
     machine, means, regime = (
         data.steps.machine[data.young],
         means[data.young],
@@ -61,9 +66,19 @@ def fit_spreads(data: ConditionData, means: Floats, regimes: Ints, wanders_on: b
         spread = np.maximum((high - low) / _NORMAL_MIDDLE, least / np.sqrt(span))
         least = spread * np.sqrt(span)
         centres[index], spreads[index] = (low + high) / 2, spread * (1 + np.sqrt(span / len(means)))
+    spikes = _usual_spikes(every, spreads[0])
     if wanders_on:
         spreads = np.sqrt(spreads**2 + spreads[-1] ** 2 * (_growth(means[:, 1], machine) ** 2 - 1))
-    return no_ranges(means.shape[2]).model_copy(update={"centres": centres, "spreads": spreads})
+    return no_ranges(means.shape[2]).model_copy(
+        update={"centres": centres, "spreads": spreads, "spikes": spikes}
+    )
+
+
+def _usual_spikes(means: Floats, spreads: Floats) -> Floats:
+    """(S,) twice as many wild readings as any stretch of the history held, and two more."""
+    wild = np.abs(means[1:, 0] - means[:-1, 1]) > WILD * np.maximum(spreads, 1.0)
+    spikes: Floats = 2 + 2 * lfilter([1.0], [1.0, -SPIKE_MEMORY], wild, axis=0).max(axis=0, initial=0.0)
+    return spikes
 
 
 def _growth(means: Floats, machine: Ints) -> Floats:
@@ -109,7 +124,9 @@ def fit_limits(
     reach[0, 1:] = np.minimum(reach[0, 1:], margin * distances[worn].min(axis=0, initial=0.0))
     reach[1, 1:] = np.maximum(reach[1, 1:], margin * distances[worn].max(axis=0, initial=0.0))
     starts, peaks = _excursions(past, machine, BACK_INSIDE)
-    fitted = Ranges(centres=ranges.centres, spreads=ranges.spreads, healthy=limits, worn=reach)
+    fitted = Ranges(
+        centres=ranges.centres, spreads=ranges.spreads, healthy=limits, worn=reach, spikes=ranges.spikes
+    )
     return FittedLimits(fitted, np.flatnonzero(healthy)[starts[peaks > 1]])
 
 

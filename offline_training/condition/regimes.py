@@ -8,6 +8,8 @@ from modewatch.offline_training.condition.data import ConditionData, group_means
 
 _APART = 5.0
 """Between regimes, some signal jumps by this many of its spreads."""
+_ONE_OFF = 0.2
+"""A mode that is entered only once, for less than this share of the log, may have been a fault."""
 _SELDOM_YOUNG = 1 / 3
 _FEWEST_STEPS, _SELDOM = 5, 0.002
 
@@ -21,6 +23,9 @@ def find_regimes(data: ConditionData, values: Floats, modes: int) -> Ints:
     young = data.young
     counts, young_counts = (np.bincount(among, minlength=modes) for among in (data.modes, data.modes[young]))
     working = young_counts >= np.maximum(_SELDOM_YOUNG * young.mean() * counts, _FEWEST_STEPS)
+    visits = np.bincount(data.modes[np.diff(data.modes, prepend=-1) != 0], minlength=modes)
+    from_the_start = np.bincount(data.modes[data.starts], minlength=modes) > 0
+    working &= (visits > 1) | from_the_start | (counts > _ONE_OFF * len(data.modes))
     if not working.any():
         return np.zeros(modes, np.int64)
     centres, seen = group_means(values, data.modes, modes)

@@ -1,5 +1,8 @@
 """Which signals show wear, and which are the load that the others follow."""
 
+import re
+from collections.abc import Sequence
+
 import numpy as np
 
 from modewatch.models.records import Flags, Floats, Ints
@@ -11,6 +14,10 @@ _SWITCHES, _DRIVES = 0.5, 0.25
 """Such a sensor is load if the modes explain this share of it, or it explains this share of another."""
 _FOLLOWS, _FOLLOWS_CLOSELY = 0.03, 0.5
 """A signal depends on a load that explains this share of it, and on another signal that explains more."""
+_LOAD_NAME = re.compile(
+    r"(?i)load|speed|rpm|power|torque|duty|demand|throughput|feed|set_?point|ambient|wind"
+)
+"""Readings cannot show which of two sensors drives the other, but their names may."""
 _MOST_DRIVERS = 4
 _MOSTLY_READ = 0.8
 
@@ -69,7 +76,7 @@ def drives_wear(data: ConditionData, residuals: Floats, wearing: Flags) -> Flags
 
 
 def find_drivers(
-    data: ConditionData, residuals: Floats, is_load: Flags, eligible: Flags
+    data: ConditionData, residuals: Floats, is_load: Flags, eligible: Flags, names: Sequence[str]
 ) -> tuple[Ints, Flags]:
     """The signals that others follow while healthy, strongest first, and (drivers, S) which follow each.
 
@@ -81,6 +88,7 @@ def find_drivers(
     # Two sensors that merely drift at the same time do not agree in every part of the history.
     quarter = parts(machine, 4)
     rest -= group_means(rest, quarter, int(quarter.max()) + 1)[0][quarter]
+    favour = np.array([1.5 if _LOAD_NAME.search(name) else 1.0 for name in names])
     drivers, arcs, free = [], [], ~is_load
     for among, least in ((is_load & read, _FOLLOWS), (eligible & ~is_load & read, _FOLLOWS_CLOSELY)):
         for _ in range(_MOST_DRIVERS):
@@ -88,7 +96,7 @@ def find_drivers(
             follows = (shares > least) & free & ~np.eye(len(free), dtype=np.bool_) & among[:, None]
             if not follows.any():
                 break
-            driver = int((shares * follows).sum(axis=1).argmax())
+            driver = int(((shares * follows).sum(axis=1) * favour).argmax())
             drivers.append(driver)
             arcs.append(follows[driver])
             rest -= np.outer(rest[:, driver], slopes[driver] * follows[driver])

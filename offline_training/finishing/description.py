@@ -42,9 +42,8 @@ def describe_model(model: Model) -> str:
 
 def _condition(model: Model, health: Health) -> list[str]:
     names, expected = channel_names(model), health.expectations
-    lines = [
-        f"Condition, from: {', '.join(names[signal.channel] for signal in expected.signals) or 'codes'}."
-    ]
+    judged = ", ".join(names[signal.channel] for signal in expected.signals)
+    lines = [f"Condition, from: {judged or 'sensor checks alone'}."]
     if model.loads:
         lines.append(f"  Load, not health: {', '.join(model.loads)}. Change that with --load or --keep.")
     for load, slopes in zip(expected.loads, expected.slopes, strict=False):

@@ -41,7 +41,7 @@ def finish(
     if not model.clock.gaps_advance:
         notes.append("Machines resume after a gap as they were, so gaps count as time switched off.")
     if fitted:
-        severities = urgency.severities(fitted.data, model.horizons, health.worn_shares)
+        severities = urgency.severities(fitted.data, model.horizons, health.worn_modes)
         curves = profiles.passage_curves(model, fitted.data, fitted.examples)
         notes += fitted.notes
     notes += health.notes

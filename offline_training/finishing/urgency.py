@@ -4,14 +4,14 @@ import numpy as np
 
 from modewatch.models.condition.judging import DUE_RISK
 from modewatch.models.model_file import Horizons, Severity
-from modewatch.models.records import Floats
+from modewatch.models.records import Flags
 from modewatch.models.schema.durations import rounded
 from modewatch.offline_training.forecasting.data import ForecastData
 from modewatch.offline_training.forecasting.validation.scores import kaplan_meier
 
 _WARNING_SHARE, _CRITICAL_SHARE = 0.15, 0.05
 """The default horizons, as shares of a typical life."""
-_WORN_SHARE, _NEARLY_CERTAIN = 0.95, 0.75
+_NEARLY_CERTAIN = 0.75
 
 
 def horizons(data: ForecastData) -> Horizons:
@@ -22,12 +22,12 @@ def horizons(data: ForecastData) -> Horizons:
     return Horizons(warning=warning, critical=critical)
 
 
-def severities(data: ForecastData, horizons: Horizons, worn_shares: Floats | None) -> list[Severity]:
+def severities(data: ForecastData, horizons: Horizons, worn_modes: Flags | None) -> list[Severity]:
     """A mode is bad only when it is a state of wear, or makes maintenance more likely than not."""
     passages, grades = data.passages(data.log.sequences.row, data.headline), list[Severity]()
     for mode in range(data.model.hmm.modes):
         own = passages.take(data.mode_sequences.modes == mode)
         soon, very_soon = 1 - kaplan_meier(*own, np.array([horizons.warning, horizons.critical]))
-        worn = soon >= DUE_RISK if worn_shares is None else worn_shares[mode] >= _WORN_SHARE
+        worn = soon >= DUE_RISK if worn_modes is None else worn_modes[mode]
         grades.append("ok" if not worn else "critical" if very_soon >= _NEARLY_CERTAIN else "warning")
     return grades

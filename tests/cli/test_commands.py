@@ -73,7 +73,8 @@ def test_predict_writes_the_documented_columns_at_full_precision(run, printers):
         "risk",
         "remaining_capped",
     ]
-    assert list(written[0]) == ["machine", "time", "mode", "mode_probability", *figures]
+    condition = ["condition", "stage", "condition_since", "deviation", "reason"]
+    assert list(written[0]) == ["machine", "time", "mode", "mode_probability", *figures, *condition]
     assert [float(row["risk"]) for row in written] == expected["risk"].to_list()
 
 

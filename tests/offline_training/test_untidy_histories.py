@@ -84,11 +84,11 @@ def test_stubs_of_other_machines_do_not_make_a_fleet():
     assert "forward in time" in model.summary.validation[0].folds
 
 
-def test_retraining_from_a_model_of_modes_alone_grades_the_modes(clean):
+def test_retraining_from_a_model_of_modes_alone_grades_the_modes():
     frame = fleet(4, lives=8)
-    model = trained(frame, earlier=api.train(frame, modes=2, modes_only=True, ignore="left"))
-    assert sorted(mode.severity for mode in model.modes) == sorted(mode.severity for mode in clean.modes)
-    assert any(mode.severity != "ok" for mode in model.modes)
+    model = trained(frame, modes=4, earlier=api.train(frame, modes=4, modes_only=True, ignore="left"))
+    graded = [mode.description for mode in model.modes if mode.severity != "ok"]
+    assert graded and all("high pressure" in description for description in graded)
 
 
 def test_readings_of_any_magnitude_train():

@@ -26,6 +26,7 @@ def followed(between):
         centres=[[10]],
         slopes=[[3], [0]],
         usual_loads=[[0, 0]],
+        load_spreads=[1, 0],
         spreads=[[2]],
     )
     baselines = Baselines(

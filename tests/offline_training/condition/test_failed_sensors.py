@@ -99,3 +99,23 @@ def test_readings_far_outside_training_stop_being_outliers(wearing):
     calm, runaway = (api.predict(wearing, log, horizon=10).row(-1, named=True) for log in (life, hot))
     assert runaway["condition"] in ("abnormal", "critical") and runaway["reason"].startswith("pressure 27,")
     assert runaway["mode"] != calm["mode"] and runaway["risk"] > 0.3 + calm["risk"]
+
+
+def test_a_frozen_reading_with_a_trace_of_noise_is_stuck(healthy_pumps):
+    trace = np.random.default_rng(0).uniform(-0.001, 0.001, 100)
+    last = api.predict(
+        healthy_pumps, spoiled(pump(1, 200, 1), "oil", 100, lambda oil: oil[0] + trace), last=True
+    )
+    assert last["condition"][0] == "unknown" and last["reason"][0].startswith("oil is stuck at")
+
+
+def test_a_sensor_is_still_judged_when_its_load_is_missing(healthy_pumps):
+    log = spoiled(pump(1, 600, seed=1), "speed", 100, FAULTS["blank"])
+    assert set(api.predict(healthy_pumps, log)["condition"][110:]) == {"unknown"}
+    last = api.predict(healthy_pumps, spoiled(log, "temp", 300, lambda temp: temp + 30), last=True)
+    assert last["condition"][0] == "abnormal" and last["reason"][0].startswith("temp")
+
+
+def test_spikes_that_keep_coming_are_no_outliers(healthy_pumps):
+    log = spoiled(pump(1, 500, 1), "vib", 100, lambda vib: np.where(np.arange(len(vib)) % 20, vib, 100))
+    assert (api.predict(healthy_pumps, log)["condition"][250:] == "abnormal").mean() > 0.9

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 from modewatch.offline_training import api
-from tests.plants import pump, pumps, spoiled
+from tests.plants import SENSORS, pump, pumps, spoiled
 
 
 def conditions(model, log):
@@ -105,3 +105,22 @@ def test_a_machine_back_from_a_long_silence_is_unknown_at_first(healthy_pumps):
     rows = api.predict(healthy_pumps, pl.concat([pump(1, 50, seed=1), pump(1, 50, seed=2, start=5000)]))
     assert rows["condition"].to_list() == ["healthy"] * 50 + ["unknown"] * 3 + ["healthy"] * 47
     assert rows["reason"][50] == "too few readings after a long silence, back since 5000"
+
+
+def test_a_drift_in_the_history_does_not_blind_the_sensor():
+    past = spoiled(pump(1, 1000, seed=0), "vib", 0, lambda vib: vib + np.linspace(0, 1, len(vib)))
+    model = api.train(past, modes_only=True, modes=2)
+    assert conditions(model, spoiled(pump(1, 100, seed=1), "vib", 50, lambda vib: 3 * vib))[-1] == "abnormal"
+
+
+def test_a_fault_at_the_end_of_the_history_is_no_regime():
+    model = api.train(spoiled(pump(1, 1500, 0), "vib", 1400, lambda vib: 2 * vib), modes_only=True, modes=2)
+    assert conditions(model, spoiled(pump(1, 200, seed=1), "vib", 50, lambda vib: 2 * vib))[-1] == "abnormal"
+
+
+def test_a_model_with_nothing_but_loads_opens_again_and_checks_its_sensors(tmp_path):
+    api.save(
+        api.train(pumps(range(2), 200, 0), modes_only=True, modes=1, load=SENSORS), tmp_path / "model.json"
+    )
+    log = spoiled(pump(1, 100, seed=1), "vib", 50, lambda vib: vib * np.nan)
+    assert conditions(api.load(tmp_path / "model.json"), log)[[0, -1]].tolist() == ["healthy", "unknown"]

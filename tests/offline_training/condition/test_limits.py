@@ -42,3 +42,11 @@ def test_a_sensor_that_dies_past_its_limit_stays_critical(healthy_pumps):
 def test_a_bad_limit_says_how_to_fix_it(healthy_pumps, limits, message):
     with pytest.raises(api.InputError, match=message):
         api.edit(healthy_pumps, limit=limits)
+
+
+def test_a_second_limit_is_named_too_and_clears_nothing(healthy_pumps):
+    log = spoiled(pump(1, 99, seed=1), "oil", 30, lambda oil: np.append(50, oil[1:] * np.nan))
+    log = spoiled(log, "vib", 50, lambda vib: np.append(9, vib[1:]))
+    rows = api.predict(api.edit(healthy_pumps, limit=["vib>=5", "oil>=45"]), log)
+    assert set(rows["condition"][30:]) == {"critical"}
+    assert rows["reason"][50].startswith("oil 50, upper limit 45, passed since 30; vib 9, upper limit 5")

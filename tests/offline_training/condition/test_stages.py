@@ -81,3 +81,24 @@ def test_a_released_model_has_no_condition_and_says_how_to_get_one():
         api.predict(model, log, episodes=True)
     with pytest.raises(api.InputError, match="retraining adds"):
         api.edit(model, limit="flow>=9")
+
+
+def test_a_planned_visit_that_renews_nothing_clears_nothing():
+    past = fleet(8, lives=3).drop(columns="left")
+    visits = (past["time"] % 17 == 0) & (past["maintenance"] == "")
+    model = api.train(
+        past.assign(maintenance=past["maintenance"].mask(visits, "visit")),
+        planned="visit",
+        modes=1,
+        forecaster="age",
+    )
+    log = fleet(1, seed=3)[:15].assign(
+        flow=lambda log: log["flow"] + 50, maintenance=["", "", "", "visit", ""] * 3
+    )
+    assert api.predict(model, log, episodes=True)["condition"].to_list() == ["abnormal"]
+    assert api.predict(model, log[:14], last=True)["condition"][0] == "abnormal"
+
+
+def test_lives_of_one_step_train():
+    log = fleet(3, life=20).drop(columns=["left", "maintenance"])
+    assert api.train(log, events=log[["machine", "time"]], modes=1, forecaster="age").stages == ()
