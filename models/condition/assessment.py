@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.chain import Chain
-from modewatch.models.compiled import exact
+from modewatch.models.compiled import lean
 from modewatch.models.condition.evidence import Witnesses, distance
 from modewatch.models.condition.health import SPANS, Health
 from modewatch.models.condition.residuals import USUAL, Residuals, ResidualTracker
@@ -46,7 +46,7 @@ class Assessment(NamedTuple):
     """(M, stages) P(stage | readings so far). The rest is the chance that the machine is on no path."""
 
 
-@exact
+@lean
 def _measure(
     witnesses: Witnesses,
     healthy: Floats,

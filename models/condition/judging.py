@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modewatch.models.compiled import exact, inlined, lean
+from modewatch.models.compiled import inlined, lean
 from modewatch.models.condition import evidence
 from modewatch.models.condition.assessment import Assessment
 from modewatch.models.condition.evidence import COLUMNS, MOST_EVIDENCE, Witnesses, note
@@ -212,7 +212,7 @@ def _explain(
         note(rows, evidence.AGE, -1, moments.ages[row], plan.lives[0], plan.lives[1], np.nan)
 
 
-@exact
+@lean
 def _judge(
     plan: _Judging, states: Floats, steps: Steps, assessment: Assessment, moments: Moments, out: Judgement
 ) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from modewatch.models.compiled import exact, inlined
+from modewatch.models.compiled import inlined, lean
 from modewatch.models.condition.health import Habits
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.sensors import Sensor
@@ -95,9 +95,9 @@ def _fault(plan: _Checking, sensor: int, slots: Floats) -> int:
     return FAR if far and slots[_BEYOND] >= PERSISTS else WORKING
 
 
-@exact
-def _check(plan: _Checking, states: Floats, steps: Steps, out: Checked) -> None:
-    count, slots = len(plan.channels), np.empty(_SLOTS)
+@lean
+def _check(plan: _Checking, states: Floats, steps: Steps, slots: Floats, out: Checked) -> None:
+    count = len(plan.channels)
     for row in range(len(out.read)):
         out.read[row] = any_known(steps.readings[row])
         state = states[steps.machine[row]]
@@ -167,5 +167,5 @@ class SensorChecks:
             np.empty(rows),
             np.empty(rows, np.bool_),
         )
-        _check(self._plan, states, steps, out)
+        _check(self._plan, states, steps, np.empty(_SLOTS), out)
         return out

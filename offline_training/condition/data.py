@@ -27,7 +27,7 @@ class ConditionData(NamedTuple):
     progress: Floats
     """The age as a share of the steps that the life has in the log."""
     failing: tuple[int, ...]
-    """The unplanned kinds of maintenance, but for mishaps such as jams that strike several times in a life."""
+    """The unplanned kinds of maintenance, but for mishaps such as jams that strike often in a life."""
     repairs: int
     """The marks that clear a condition."""
     passages: Passages
