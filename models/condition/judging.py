@@ -139,7 +139,7 @@ def _decide(plan: _Judging, slots: Floats, assessment: Assessment, risks: Floats
     if worn >= WORN or (on_path >= WORN and (excursion > 1 or risks[0] >= DUE_RISK)):
         slots[_WORN] = 1
     # What a failed sensor no longer shows has not gone away.
-    elif worn < _NOT_WORN and excursion < BACK_INSIDE and risks[0] < _NOT_DUE and not failed:
+    elif worn < _NOT_WORN and excursion < BACK_INSIDE and risks[0] < BACK_INSIDE * DUE_RISK and not failed:
         slots[_WORN] = 0
     if risks[1] >= DUE_RISK or (risks[1] < _NOT_DUE and not failed):
         slots[_DUE] = risks[1] >= DUE_RISK
