@@ -11,7 +11,7 @@ from modewatch.offline_training.forecasting.validation.scores import kaplan_meie
 
 _WARNING_SHARE, _CRITICAL_SHARE = 0.15, 0.05
 """The default horizons, as shares of a typical life."""
-_NEARLY_CERTAIN = 0.75
+_OFTEN, _NEARLY_CERTAIN = 1 / 3, 0.75
 
 
 def horizons(data: ForecastData) -> Horizons:
@@ -28,6 +28,6 @@ def severities(data: ForecastData, horizons: Horizons, worn_modes: Flags | None)
     for mode in range(data.model.hmm.modes):
         own = passages.take(data.mode_sequences.modes == mode)
         soon, very_soon = 1 - kaplan_meier(*own, np.array([horizons.warning, horizons.critical]))
-        worn = soon >= DUE_RISK if worn_modes is None else worn_modes[mode]
+        worn = soon >= DUE_RISK if worn_modes is None else worn_modes[mode] and soon >= _OFTEN
         grades.append("ok" if not worn else "critical" if very_soon >= _NEARLY_CERTAIN else "warning")
     return grades
