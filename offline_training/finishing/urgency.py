@@ -30,4 +30,7 @@ def severities(data: ForecastData, horizons: Horizons, worn_modes: Flags | None)
         soon, very_soon = 1 - kaplan_meier(*own, np.array([horizons.warning, horizons.critical]))
         worn = soon >= DUE_RISK if worn_modes is None else worn_modes[mode] and soon >= _OFTEN
         grades.append("ok" if not worn else "critical" if very_soon >= _NEARLY_CERTAIN else "warning")
-    return grades
+    # Wear ends in maintenance. A mode that more often ends by itself is a job that worn machines do.
+    chain, fine = data.model.chain, np.array(grades) == "ok"
+    passing = chain.transition @ fine > chain.hazard
+    return ["ok" if passes else grade for grade, passes in zip(grades, passing, strict=True)]
