@@ -133,7 +133,8 @@ def test_with_the_events_expired_only_enough_healthy_readings_end_the_fault(quie
 def test_a_model_that_sees_no_fault_in_the_whole_history_ends_it_at_once(quiet, readings, faulty):
     ranges = quiet.health.ranges
     lenient = ranges.model_copy(update={"healthy": ranges.healthy * 1e9, "worn": ranges.worn * 1e9})
-    health = quiet.health.model_copy(update={"ranges": lenient, "wear": None})
+    habits = quiet.health.habits.model_copy(update={"seen": quiet.health.habits.seen * [[1], [1e9]]})
+    health = quiet.health.model_copy(update={"ranges": lenient, "habits": habits, "wear": None})
     for other in (health, None):
         after = upgrade(faulty, retrained(quiet, health=other), messages=readings[:NOW])
         (end,) = after.episodes[len(faulty.episodes) :]

@@ -66,7 +66,7 @@ def test_the_condition_sets_the_level_and_within_it_the_soonest_due_comes_first(
     service = start("cycles")
     service.send([{"machine": "unread", "time": 7, "maintenance": "oil"}])
     service.send(story("cycles", "well", cool=8) + story("cycles", "worn", cool=6, hot=2))
-    service.send(reading("cycles", "stuck", step, hot=False) for step in range(8))
+    service.send(reading("cycles", "stuck", step, hot=False) for step in range(14))
     service.send(story("cycles", "runaway", cool=6) + story("cycles", "runaway", cool=2, start=6, off_by=70))
     machines = service.json("/api/machines")["machines"]
     assert [(each["machine"], each["condition"], each["urgency"]) for each in machines] == [

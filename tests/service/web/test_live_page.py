@@ -46,7 +46,7 @@ def test_the_most_urgent_machine_is_shown_with_its_names_as_text(start, open_pag
 def test_the_condition_comes_with_since_and_why_and_only_a_healthy_machine_is_green(start, open_page):
     service = start()
     service.send([{"machine": "unread", "time": "2025-06-15T12:00:00Z", "maintenance": "oil"}])
-    service.send(reading("timestamps", "stuck", step, hot=False) for step in range(7))
+    service.send(reading("timestamps", "stuck", step, hot=False) for step in range(14))
     service.send(story("timestamps", "well", cool=6) + story("timestamps", "runaway", cool=6))
     service.send(story("timestamps", "runaway", cool=4, start=6, off_by=70))
     visit = open_page(service.url)
