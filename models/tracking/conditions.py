@@ -50,13 +50,19 @@ class ConditionStages:
         return self._checks.advance(states, steps._replace(marks=steps.marks & self._repairs))
 
     def advance(
-        self, states: Floats, steps: Steps, checked: Checked, flags: RowFlags, outlook: Outlook
+        self,
+        states: Floats,
+        steps: Steps,
+        arrived: Steps,
+        checked: Checked,
+        flags: RowFlags,
+        outlook: Outlook,
     ) -> tuple[Outlook, Episodes]:
-        """The outlook with its condition. `steps` holds the readings as they came."""
-        model, repaired = self._model, steps._replace(marks=steps.marks & self._repairs)
+        """The outlook with its condition. `steps` are as the modes saw them, and `arrived` as they came."""
+        model, repaired = self._model, arrived._replace(marks=arrived.marks & self._repairs)
         assessment = self.assessor.advance(
             states,
-            steps._replace(readings=checked.trusted, first=steps.first | checked.returns),
+            steps,
             checked,
             outlook.mode,
             repairs=repaired.marks,

@@ -225,7 +225,7 @@ class Tracker:
         if not self._condition:
             return Tracked(log_likelihood, steps.event, outlook, changes, [])
         flags = RowFlags(new, restarts > 0, closed)
-        outlook, episodes = self._condition.advance(rows, arrived, checked, flags, outlook)
+        outlook, episodes = self._condition.advance(rows, steps, arrived, checked, flags, outlook)
         return Tracked(log_likelihood, steps.event, outlook, changes, [episodes])
 
     def _insisting(self, encoded: Floats, bounded: Floats, readings: Floats) -> Floats:

@@ -31,7 +31,7 @@ class ConditionData(NamedTuple):
     repairs: int
     """The marks that clear a condition."""
     passages: Passages
-    """To the next of those. They are censored where a planned kind renews the machine."""
+    """To the next failure. They are censored where a planned kind renews the machine."""
     ending: Ints
     """The kind that ends the passage, or -1."""
 

@@ -71,7 +71,7 @@ def fit_health(
     quiet = min(healthy.sum() * model.clock.step, _QUIET_SECONDS * model.layout.timestamps)
     quiet = options.false_episode_every or max(quiet, _QUIET_STEPS * model.clock.step)
     means = _follow(data, expectations, baselines, ranges).means
-    ranges, episodes = fit_limits(data, means, ranges, healthy, ~healthy, max(quiet / model.clock.step, 2.0))
+    ranges, episodes = fit_limits(data, means, ranges, healthy, max(quiet / model.clock.step, 2.0))
     health = Health(
         habits=fit_habits(data, model, _shares(model, expectations, means, ranges, ~healthy)),
         expectations=expectations,

@@ -97,7 +97,7 @@ def _growth(means: Floats, machine: Ints) -> Floats:
 
 
 def fit_limits(
-    data: ConditionData, means: Floats, ranges: Ranges, healthy: Flags, worn: Flags, steps_per_episode: float
+    data: ConditionData, means: Floats, ranges: Ranges, healthy: Flags, steps_per_episode: float
 ) -> FittedLimits:
     """Each limit is the normal law's for this rate, or wider where the healthy steps ask for that."""
     distances = ((means - ranges.centres) / ranges.spreads)[:, 1:]
@@ -119,6 +119,7 @@ def fit_limits(
                 normal, min(_CLEARANCE * _ranked(peaks, allowed), _STANDS_OUT * _ranked(worst, faults))
             )
             limits[side, signal], past = sign * limit, np.maximum(past, furthest / limit)
+    worn = ~healthy
     margin = _WORN_MARGIN + 2 / np.sqrt(max(len(np.unique(data.life[worn])), 1))
     reach = np.repeat(limits[:, None], len(SPANS), axis=1)
     reach[0, 1:] = np.minimum(reach[0, 1:], margin * distances[worn].min(axis=0, initial=0.0))
