@@ -30,6 +30,7 @@ def add_training_log_options(parser: ArgumentParser) -> None:
         "--ignore": "leave this column out",
         "--only": "use no readings but those in this column",
         "--keep": "use this column even if training would set it aside",
+        "--codes": "holds alarm or event codes to count, if training does not see that itself",
     }.items():
         columns.add_argument(flag, metavar="COL", action="append", default=[], help=f"{meaning}; repeatable")
     columns.add_argument("--tag", metavar="COL", help="in a long table, names the sensor (default: tag)")
@@ -37,6 +38,7 @@ def add_training_log_options(parser: ArgumentParser) -> None:
     columns.add_argument(
         "--missing", metavar="VALUE", action="append", default=[], help="means no reading; repeatable"
     )
+    add_facts_option(parser)
     add_spelling_options(parser)
 
     maintenance = parser.add_argument_group("maintenance")
@@ -88,6 +90,17 @@ def add_events_option(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         help="a separate log of maintenance; repeatable",
+    )
+
+
+def add_facts_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--facts",
+        metavar="FILE",
+        type=Path,
+        action="append",
+        default=[],
+        help="a table with a row for each machine: its model, site, year and the like; repeatable",
     )
 
 

@@ -18,7 +18,7 @@ from modewatch.offline_training.evaluation.results import Evaluation
 from modewatch.offline_training.finishing.description import describe_model as describe
 from modewatch.offline_training.finishing.editing import edited as edit
 from modewatch.offline_training.logs.log import Log
-from modewatch.offline_training.logs.options import LogOptions, Source
+from modewatch.offline_training.logs.options import LogOptions, Source, several
 from modewatch.offline_training.logs.reading import read_log, read_training_log
 from modewatch.offline_training.logs.writing import to_frame
 from modewatch.offline_training.simulator.printers import simulate_printers
@@ -49,11 +49,11 @@ def train(*logs: Source, **options: Any) -> Model:
     return training.train(read_training_log(logs, LogOptions(**reading)), settings)
 
 
-def predict(model: Model, *logs: Source, events: Any = (), **options: Any) -> pl.DataFrame:
+def predict(model: Model, *logs: Source, events: Any = (), facts: Any = (), **options: Any) -> pl.DataFrame:
     """The table of `modewatch predict`, with its options."""
     _sorted_out(options, prediction.PredictionOptions)
     table, notes = prediction.predict(
-        model, _read(model, logs, events), prediction.PredictionOptions(**options)
+        model, _read(model, logs, events, facts), prediction.PredictionOptions(**options)
     )
     for note in notes:
         warn(note, stacklevel=2)
@@ -64,13 +64,14 @@ def evaluate(
     model: Model,
     *logs: Source,
     events: Any = (),
+    facts: Any = (),
     horizon: float | None = None,
     run_to_failure: bool = False,
     modes_only: bool = False,
 ) -> Evaluation:
     """The backtest of `modewatch evaluate`."""
     _sorted_out({"horizon": horizon}, prediction.PredictionOptions)
-    log = _read(model, logs, events, run_to_failure)
+    log = _read(model, logs, events, facts, run_to_failure)
     return backtest.evaluate(model, log, horizon=horizon, starts_new=run_to_failure, modes_only=modes_only)
 
 
@@ -82,9 +83,11 @@ def save(model: Model, path: str | PathLike[str]) -> None:
     model_file.save_model(model, Path(path))
 
 
-def _read(model: Model, logs: tuple[Source, ...], events: Any, ends_in_failure: bool = False) -> Log:
+def _read(
+    model: Model, logs: tuple[Source, ...], events: Any, facts: Any, ends_in_failure: bool = False
+) -> Log:
     return read_log(
-        logs, model.layout, events=LogOptions(events=events).events, ends_in_failure=ends_in_failure
+        logs, model.layout, events=several(events), facts=several(facts), ends_in_failure=ends_in_failure
     )
 
 

@@ -1,8 +1,9 @@
-"""Rename a model's modes, or set their severities, the alert horizons and the sensors' limits."""
+"""Rename a model's modes, or set their severities, the alert horizons, limits and machines' facts."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from modewatch.cli.log_options import add_facts_option
 from modewatch.models.schema.lengths import length_of_time
 
 
@@ -33,6 +34,7 @@ def add_options(parser: ArgumentParser) -> None:
         default=[],
         help="a known bound, with >= or <=; the value none removes it; repeatable",
     )
+    add_facts_option(parser)
 
 
 def run(options: Namespace) -> None:
@@ -41,7 +43,9 @@ def run(options: Namespace) -> None:
     from modewatch.offline_training.finishing.editing import edited
 
     model = load_model(options.model)
-    if options.rename or options.severity or options.warning or options.critical or options.limit:
+    if any(
+        (options.rename, options.severity, options.warning, options.critical, options.limit, options.facts)
+    ):
         model = edited(
             model,
             names=dict(options.rename),
@@ -49,6 +53,7 @@ def run(options: Namespace) -> None:
             warning=length_of_time("--warning", options.warning, model.layout.timestamps),
             critical=length_of_time("--critical", options.critical, model.layout.timestamps),
             limit=options.limit,
+            facts=options.facts,
         )
         save_model(model, options.model)
     print(describe_model(model))

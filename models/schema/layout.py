@@ -1,5 +1,6 @@
 """What a model remembers of its logs' columns, so that later logs and live events are read alike."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -17,6 +18,8 @@ DEFAULT_KIND = "maintenance"
 """The kind of a mark that is just 1 or true."""
 FAILURE_KIND = "failure"
 """The kind that ends each history of a run-to-failure log."""
+OTHER_CODES = "(other)"
+"""Stands for the codes that have no count of their own: the rarest, and those that training never saw."""
 TIME_FORMAT_NAMES = ("number", "epoch", "excel", "elapsed", "row-order")
 SECONDS_IN = {"seconds": 1.0, "minutes": 60.0, "hours": 3600.0, "days": 86400.0}
 
@@ -27,6 +30,17 @@ class Column(Record):
     name: str
     categories: tuple[str, ...] | None = None
     """The texts that its codes stand for; None for a numeric column."""
+    field: str | None = Field(default=None, exclude_if=lambda field: field is None)
+    code: str | None = Field(default=None, exclude_if=lambda code: code is None)
+    """With these, it counts how often the log's column `field` names this code. An event holds 1 or NaN.
+
+    A column with the field's own name is NaN in every event. Each step gives it one of the step's codes.
+    """
+
+    @property
+    def source(self) -> str:
+        """What the log and its user call it."""
+        return self.field or self.name
 
 
 class Layout(Record):
@@ -63,6 +77,12 @@ class Layout(Record):
     columns: tuple[Column, ...] = ()
     kinds: tuple[str, ...] = Field(default=(), max_length=MAX_KINDS)
     """Kinds of maintenance. Kind k is bit k of an event's marks."""
+    facts: dict[str, dict[str, float]] = Field(default={}, exclude_if=lambda facts: not facts)
+    """For the columns that a table of machines gave, each machine's number or category code."""
+
+    def __hash__(self) -> int:
+        # Caches hash a layout at every call, and the facts may be long.
+        return hash((self.time, self.timestamps, self.time_format, self.timezone))
 
     @field_validator("time_format")
     @classmethod
@@ -95,7 +115,38 @@ class Layout(Record):
         names = [column.name for column in self.columns]
         require(len(set(names)) == len(names), "two columns have one name")
         require(len(set(self.kinds)) == len(self.kinds), "two kinds have one name")
+        require(set(self.facts) <= set(names), "a fact has no column")
+        for places in self.counts.values():
+            counting = [self.columns[place] for place in places]
+            require(all(c.code and c.categories is None for c in counting), "a count needs a code")
+            require(counting[-1].code == OTHER_CODES, "the other codes need a count")
         return self
+
+    @property
+    def counts(self) -> dict[str, list[int]]:
+        """For each column of alarm or event codes in the log, the columns that count them."""
+        counts: dict[str, list[int]] = {}
+        for place, column in enumerate(self.columns):
+            if column.field is not None:
+                counts.setdefault(column.field, []).append(place)
+        return counts
+
+    @property
+    def measured(self) -> list[int]:
+        """The columns that hold what the log does: neither codes nor facts."""
+        derived = {*self.counts, *self.facts}
+        return [place for place, column in enumerate(self.columns) if column.source not in derived]
+
+    @property
+    def sources(self) -> list[str]:
+        """The columns that a log needs."""
+        return list(dict.fromkeys(c.source for c in self.columns if c.name not in self.facts))
+
+    def narrowed(self, places: Sequence[int]) -> "Layout":
+        """With only these columns."""
+        columns = [self.columns[place] for place in places]
+        facts = {column.name: self.facts[column.name] for column in columns if column.name in self.facts}
+        return self.changed(columns=columns, facts=facts)
 
     @property
     def rows(self) -> RowType:

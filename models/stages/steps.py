@@ -12,7 +12,7 @@ import numpy as np
 
 from modewatch.models.compiled import exact, inlined, lean
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.schema.events import Events
+from modewatch.models.schema.events import UNSEEN_CATEGORY, Events
 from modewatch.models.schema.layout import Layout
 from modewatch.models.stages.clock import Clock
 from modewatch.models.stages.state import StateBlocks
@@ -43,7 +43,7 @@ class Steps(NamedTuple):
     last_maintenance: Floats
     """(M, kinds) when each kind was last done; NaN if never seen."""
     readings: Floats
-    """(M, channels) the mean of the step's numbers, its newest categories and its counters' increases."""
+    """(M, channels) the step's mean numbers, newest categories, counts of codes and counters' increases."""
 
 
 class _Stepping(NamedTuple):
@@ -53,6 +53,9 @@ class _Stepping(NamedTuple):
     every_row_a_step: bool
     renews: Flags
     averaged: Flags
+    counted: Flags
+    codes: Ints
+    """For each count of a code: its column, the column that names the code or -1, and its category there."""
     counters: Ints
     now: int
     last_reading: int
@@ -129,9 +132,23 @@ def _add(plan: _Stepping, state: Floats, channel: int, value: float, weight: flo
     state[plan.counts + channel] = earlier + weight
     if earlier == 0:
         state[plan.readings + channel] = value
-    else:
+    # The mean of equal readings is left alone, since rounding would make a fixed setting seem to vary.
+    elif value != state[plan.readings + channel]:
         share = weight / (earlier + weight)
         state[plan.readings + channel] = (1 - share) * state[plan.readings + channel] + share * value
+
+
+@inlined
+def _count_codes(plan: _Stepping, state: Floats, values: Floats) -> None:
+    # Backwards, so that of several codes at one time the first by name is the step's category.
+    for index in range(len(plan.codes) - 1, -1, -1):
+        column, naming = plan.codes[index, 0], plan.codes[index, 1]
+        if np.isnan(state[plan.readings + column]):
+            state[plan.readings + column] = 0.0
+        if not np.isnan(values[column]):
+            state[plan.readings + column] += 1
+            if naming >= 0:
+                state[plan.readings + naming] = plan.codes[index, 2]
 
 
 @lean
@@ -144,8 +161,9 @@ def _gather(plan: _Stepping, state: Floats, time: float, values: Floats) -> None
             continue
         if plan.averaged[column]:
             _add(plan, state, column, values[column], 1.0)
-        else:
+        elif not plan.counted[column]:
             state[plan.readings + column] = values[column]
+    _count_codes(plan, state, values)
     for index in range(len(plan.counters)):
         value = values[plan.counters[index]]
         if np.isnan(value):
@@ -212,6 +230,17 @@ def _gather_events(plan: _Stepping, states: Floats, events: Events, each_reading
     return row + 1
 
 
+def _codes(layout: Layout) -> Ints:
+    places, rows = {column.name: place for place, column in enumerate(layout.columns)}, []
+    for field, counts in layout.counts.items():
+        naming = places.get(field, -1)
+        categories = (layout.columns[naming].categories or ()) if naming >= 0 else ()
+        for place in counts:
+            code = layout.columns[place].code
+            rows.append((place, naming, categories.index(code) if code in categories else UNSEEN_CATEGORY))
+    return np.array(rows, np.int64).reshape(-1, 3)
+
+
 class Stepper:
     """It needs no fitted model, so training and the tracker both start here."""
 
@@ -221,12 +250,17 @@ class Stepper:
         """`renews` says which kinds begin a new life, which matters only to marks that come late."""
         self.kinds, counters = len(layout.rows.kinds), len(clock.counters)
         self._channels = len(layout.columns) + counters
-        averaged = [c.categories is None and i not in clock.counters for i, c in enumerate(layout.columns)]
+        averaged = [
+            column.categories is None and column.code is None and place not in clock.counters
+            for place, column in enumerate(layout.columns)
+        ]
         self._plan = _Stepping(
             clock.step,
             layout.rows.every_row_a_step,
             np.array(renews or [True] * self.kinds, np.bool_),
             np.array(averaged, np.bool_),
+            np.array([column.code is not None for column in layout.columns], np.bool_),
+            _codes(layout),
             np.array(clock.counters, np.int64),
             **blocks.declare(
                 "steps",

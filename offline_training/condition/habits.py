@@ -21,6 +21,7 @@ _LEAST_SILENCE = 100.0
 
 def fit_habits(data: ConditionData, model: Model, shares: Floats) -> Habits:
     machine, layout, found = data.steps.machine, model.layout, []
+    unmeasured = set(range(len(layout.columns))) - set(layout.measured)
     for sensor in model.sensors:
         values = data.steps.readings[:, sensor.channel]
         known = ~np.isnan(values)
@@ -33,9 +34,9 @@ def fit_habits(data: ConditionData, model: Model, shares: Floats) -> Habits:
             seen = np.array([0.0, len(layout.columns[sensor.channel].categories or ())])
             # Names of jobs or products keep coming, unlike those of a few states.
             seen[0] = -1.0 * (seen[1] > FEW_VALUES)
-            # A column of codes that is mostly empty reports events, and no news is good news.
-            if known.mean() < 0.5:
-                at_rest = elsewhere = absences = NEVER
+        # Codes and mostly empty texts report events, where no news is good news. Facts never change.
+        if sensor.channel in unmeasured or (model.reads_text(sensor) and known.mean() < 0.5):
+            at_rest = elsewhere = absences = NEVER
         found.append(
             (rest, at_rest, elsewhere, absences, seen.min(initial=np.inf), seen.max(initial=-np.inf), jitter)
         )

@@ -44,12 +44,11 @@ class AdmittedLog:
         outages, waits = (_rare(rows, gaps, lives) for rows in (long[resumes], long[~resumes]))
         # A silence that ends in maintenance is the wait for it, unless it outlasts the rest of the log.
         waits = waits[gaps[waits] > usual_span(events.time)]
+        breaks = np.concatenate([outages, waits])
         # Maintenance from before a machine's first reading only dates its age, however long ago it was.
-        firsts = np.searchsorted(events.machine, events.machine[waits])
-        waits = waits[
-            [self.has_reading[first : row + 1].any() for first, row in zip(firsts, waits, strict=True)]
-        ]
-        return np.unique(np.concatenate([outages, waits, np.flatnonzero(gaps > self.clock.longest_gap)]))
+        firsts = np.searchsorted(events.machine, events.machine[breaks])
+        read = [self.has_reading[first : row + 1].any() for first, row in zip(firsts, breaks, strict=True)]
+        return np.union1d(breaks[read], np.flatnonzero(gaps > self.clock.longest_gap))
 
     @property
     def note_on_breaks(self) -> str:

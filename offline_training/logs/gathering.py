@@ -102,19 +102,20 @@ class Gathering:
         layout = self.layout.changed(time=self._time_of_events(block))
         block = self._admit(block, layout, of_readings=False)
         named = self.layout.machine or ("machine",)
-        absent = [key for key in map(name_key, named) if key not in block.cells]
-        if self.layout.machine and len(absent) == len(named):
-            block.require(named[0], "Name the machine in an events file as the log does.")
+        empty = self._leave_open(block, named, "an events file")
         key, group = kind_column(block, layout)
-        # A machine column that the file lacks is left open, so that its events reach every such machine.
-        empty = pl.Series(dtype=pl.String).extend_constant(None, len(block.rows))
-        block.cells.update(dict.fromkeys(absent, empty))
         part, _ = self._start_part(block, [], named, layout.time)
         part.marks = self.kinds.codes(block.cells[key] if key else empty.fill_null("1"), self.layout, group)
         part.from_events = True
         if unmarked := np.count_nonzero(part.marks == 0):
             block.table.notes.append(f"Found no maintenance in {unmarked:,} rows of {block.table.label}.")
         self.parts.append(part)
+
+    def add_facts(self, block: Block) -> None:
+        block = self._admit(block, self.layout, of_readings=False)
+        keys = [*filter(self._wanted, block.cells)]
+        self._leave_open(block, self.layout.machine, "a table of facts")
+        self._add_readings(*self._start_part(block, keys, self.layout.machine, ()))
 
     def numbers(self, part: Part) -> Floats:
         if not isinstance(part.numbers, int):
@@ -134,6 +135,15 @@ class Gathering:
 
     def _wanted(self, key: str) -> bool:
         return key not in self._ignore | self._roles and (self._only is None or key in self._only)
+
+    def _leave_open(self, block: Block, named: tuple[str, ...], what: str) -> pl.Series:
+        """Fill the machine columns that a file lacks with this empty one, so a row reaches all that fit."""
+        absent = [key for key in map(name_key, named) if key not in block.cells]
+        if self.layout.machine and len(absent) == len(named):
+            block.require(named[0], f"Name the machine in {what} as the log does.")
+        empty = pl.Series(dtype=pl.String).extend_constant(None, len(block.rows))
+        block.cells.update(dict.fromkeys(absent, empty))
+        return empty
 
     def _time_of_events(self, block: Block) -> list[str]:
         """Events come from another system than readings, often with a date alone or under another name."""

@@ -4,6 +4,8 @@ from modewatch.models.errors import InputError
 from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.schema.marks import mark_field
 from modewatch.models.schema.spelling import as_text, listed, name_key, natural_order, quoted
+from modewatch.offline_training.logs.codes import CodeFinder
+from modewatch.offline_training.logs.facts import with_new_facts
 from modewatch.offline_training.logs.gathering import Gathering
 from modewatch.offline_training.logs.options import LogOptions
 from modewatch.offline_training.logs.placing import Placement
@@ -43,10 +45,10 @@ def with_defaults(layout: Layout, first: Block, options: LogOptions) -> Layout:
 
 
 def inferred_layout(
-    gathering: Gathering, placement: Placement, options: LogOptions, notes: list[str]
+    gathering: Gathering, facts: Gathering, placement: Placement, options: LogOptions, notes: list[str]
 ) -> Layout:
     """Columns and kinds are in natural order, so that the order of the files cannot change a model."""
-    _check_names(gathering, options)
+    _check_names(gathering, facts.names | gathering.names, options)
     layout = gathering.time_columns.infer(placement.raw_times) if gathering.layout.time else gathering.layout
     decimal = gathering.decimal_marks.infer(notes)
     layout = layout.changed(decimal=decimal, decimal_inferred=decimal != layout.decimal)
@@ -57,11 +59,11 @@ def inferred_layout(
     layout = layout.changed(
         maintenance=None if marks in map(name_key, options.ignore) else gathering.names.get(marks),
         interval=options.interval and gathering.names[name_key(options.interval)],
-        columns=_judge_columns(gathering, layout, [*options.only, *options.keep], notes),
+        columns=_judge_columns(gathering, placement, layout, options, notes),
         kinds=() if options.modes_only else gathering.kinds.infer(used, layout),
     )
     _check_maintenance(layout, options, placement)
-    return layout
+    return with_new_facts(layout, facts, placement.machines, notes)
 
 
 def _check_options(options: LogOptions) -> None:
@@ -79,34 +81,42 @@ def _check_options(options: LogOptions) -> None:
     keys = [*map(name_key, (*options.machine, *(options.time or ("time",) * timed)))]
     keys += [name_key(name) for name in (options.maintenance, options.tag, options.value) if name]
     keys += {*map(name_key, options.ignore)}
-    keys += {name_key(name) for name in (*options.only, *options.keep, options.interval) if name}
+    keys += {
+        name_key(name) for name in (*options.only, *options.keep, *options.codes, options.interval) if name
+    }
     if twice := [key for key in keys if keys.count(key) > 1]:
         raise InputError(f"the column {quoted(twice[0])} is given two roles. Name it in one option only.")
 
 
-def _check_names(gathering: Gathering, options: LogOptions) -> None:
-    for option in ("ignore", "only", "keep", "maintenance", "interval", "tag", "value"):
+def _check_names(gathering: Gathering, names: dict[str, str], options: LogOptions) -> None:
+    for option in ("ignore", "only", "keep", "codes", "maintenance", "interval", "tag", "value"):
         given = getattr(options, option) or ()
         for name in [given] if isinstance(given, str) else given:
-            if name_key(name) not in gathering.names:
+            if name_key(name) not in names:
                 raise InputError(
                     f"{gathering.label} has no column {quoted(name)}, which --{option} names. "
-                    f"The columns are {listed(list(gathering.names.values()), 30)}."
+                    f"The columns are {listed(list(names.values()), 30)}."
                 )
     if (options.tag or options.value) and not gathering.long:
         raise InputError("a long table needs both of its columns named: give --tag COL and --value COL.")
 
 
-def _judge_columns(gathering: Gathering, layout: Layout, needed: list[str], notes: list[str]) -> list[Column]:
-    columns = []
-    label = gathering.label
+def _judge_columns(
+    gathering: Gathering, placement: Placement, layout: Layout, options: LogOptions, notes: list[str]
+) -> list[Column]:
+    columns, label, needed = [], gathering.label, [*options.only, *options.keep]
+    codes = CodeFinder(gathering, layout, lambda: placement.locate(layout))
     interval = name_key(layout.interval or "")
     for key in sorted(gathering.tallies, key=natural_order):
         tally = gathering.tallies[key]
         verdict = tally.judge(layout)
         if key == interval and (isinstance(verdict, str) or verdict.categories):
             raise InputError(f"{label}: {quoted(tally.name)} does not hold numbers. Check --interval.")
-        if isinstance(verdict, Column):
+        counts = None if key == interval else codes.columns(key, declared=key in map(name_key, options.codes))
+        verdict = counts if isinstance(counts, str) else verdict
+        if isinstance(counts, list):
+            columns += counts
+        elif isinstance(verdict, Column):
             columns.append(verdict)
         elif key in map(name_key, needed):
             raise InputError(f"{label}: cannot use the column {quoted(tally.name)}: {verdict}. Leave it out.")
@@ -116,6 +126,9 @@ def _judge_columns(gathering: Gathering, layout: Layout, needed: list[str], note
         raise InputError(
             " ".join([f"{label} has no column of readings.", *notes[:3], "Give a log with numbers or codes."])
         )
+    names = [column.name for column in columns]
+    if twice := [column for column in columns if column.field and names.count(column.name) > 1]:
+        raise InputError(f"{label}: {quoted(twice[0].name)} is both a column and a code's count. Rename it.")
     return columns
 
 
@@ -126,7 +139,7 @@ def _check_maintenance(layout: Layout, options: LogOptions, placement: Placement
             f"the events are for machines such as {listed(unknown_machines[:3])}, but the log has "
             f"{listed(placement.machines, 3)}. Name the machines alike in both."
         )
-    if layout.kinds or options.interval or options.modes_only:
+    if layout.kinds or options.run_to_failure or options.interval or options.modes_only:
         return
     if options.limit and not options.events:
         return

@@ -15,6 +15,7 @@ from modewatch.models.schema.readings import is_missing
 from modewatch.models.schema.spelling import as_text, name_key, quoted
 from modewatch.models.schema.times import format_time
 from modewatch.offline_training.logs.cells.columns import category_codes
+from modewatch.offline_training.logs.codes import code_readings
 from modewatch.offline_training.logs.gathering import Gathering, Part
 from modewatch.offline_training.logs.tables.limits import check_readings
 
@@ -32,8 +33,9 @@ class PlacedRows(NamedTuple):
 
 
 def part_readings(gathering: Gathering, part: Part, layout: Layout) -> tuple[list[int], Floats]:
-    """The layout's columns that a part has, and its readings in them."""
-    places = {name_key(column.name): place for place, column in enumerate(layout.columns)}
+    """The layout's columns that a part has, and its readings in them. Codes are apart from these."""
+    counts = layout.counts
+    places = {name_key(c.name): place for place, c in enumerate(layout.columns) if c.source not in counts}
     own = sorted((places[key], index) for index, key in enumerate(part.keys) if key in places)
     if not own:
         return [], np.empty((len(part.rows), 0))
@@ -80,9 +82,13 @@ class Merger:
     def merge(self, notes: list[str]) -> Events:
         values = self._events.values
         values.fill(np.nan)
-        start = 0
+        start, counts = 0, self._layout.counts
         for part in self._gathering.parts:
             targets = self._targets[start : start + len(part.rows)]
+            for field in (field for field in counts if name_key(field) in part.keys):
+                self._fill(
+                    part, targets, counts[field], code_readings(self._gathering, part, field, self._layout)
+                )
             places, readings = part_readings(self._gathering, part, self._layout)
             if places:
                 self._fill(part, targets, places, readings)
@@ -92,7 +98,7 @@ class Merger:
         if self._simultaneous:
             notes.append(
                 f"Left out codes that share their machine and time with another: {self._simultaneous:,}. "
-                "The first by name counts."
+                "The first by name counts. Train again to count them all."
             )
         return self._events
 
@@ -175,7 +181,10 @@ class Merger:
                 "If they hold different machines or sensors, give those different names."
             )
         if not common:
-            return "Remove the row that is wrong, or export finer times or their offsets from UTC."
+            return (
+                "Remove the row that is wrong, or export finer times or their offsets from UTC. "
+                "If the values are alarm or event codes, train with --codes COL."
+            )
         if moment and not (self._events.time % 86400).any():
             return "The times are whole days: add the time of day, as in --time date --time time."
         return (

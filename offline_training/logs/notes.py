@@ -56,9 +56,7 @@ def _on_columns(log: Log, gathering: Gathering) -> list[str]:
     notes = []
     files = {part.table for part in gathering.parts if part.keys}
     holding = Counter(key for key, _ in {(key, part.table) for part in gathering.parts for key in part.keys})
-    partial = [
-        column.name for column in log.layout.columns if 0 < holding[name_key(column.name)] < len(files)
-    ]
+    partial = [name for name in log.layout.sources if 0 < holding[name_key(name)] < len(files)]
     if partial:
         notes.append(f"Joined the files on machine and time, since only some have {listed(partial, 5)}.")
     for place, column in enumerate(log.layout.columns):

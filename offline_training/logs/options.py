@@ -1,12 +1,17 @@
 """What users may say about their logs when they train."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Any, TypeAlias
 
 Source: TypeAlias = str | PathLike[str] | Any
 """A file, a folder, or a data frame of pandas, polars or Arrow."""
+
+
+def several(given: Any) -> tuple[Any, ...]:
+    """One name is a sequence too, of letters, which is never what the caller means."""
+    return () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +29,7 @@ class LogOptions:
     ignore: Sequence[str] = ()
     only: Sequence[str] = ()
     keep: Sequence[str] = ()
+    codes: Sequence[str] = ()
     load: Sequence[str] = ()
     limit: Sequence[str] = ()
     missing: Sequence[str] = ()
@@ -31,16 +37,15 @@ class LogOptions:
     encoding: str | None = None
     maintenance: str | None = None
     events: Sequence[Source] = ()
+    facts: Sequence[Source] = ()
     interval: str | None = None
     interval_unit: str | None = None
     run_to_failure: bool = False
     modes_only: bool = False
 
     def __post_init__(self) -> None:
-        # One name is a sequence too, of letters, which is never what the caller means.
-        for name in ("machine", "time", "ignore", "only", "keep", "load", "limit", "missing", "events"):
-            given = getattr(self, name)
-            given = () if given is None else given
-            object.__setattr__(self, name, tuple(given) if isinstance(given, list | tuple) else (given,))
+        for field in fields(self):
+            if field.default == ():
+                object.__setattr__(self, field.name, several(getattr(self, field.name)))
         if isinstance(self.columns, str):
             object.__setattr__(self, "columns", self.columns.split(","))

@@ -31,6 +31,7 @@ class Placement:
 
     def __init__(self, gathering: Gathering) -> None:
         self._gathering = gathering
+        self._time: Floats | None = None
         parts = gathering.parts
         self._ends = np.cumsum([len(part.rows) for part in parts])
         self._codes = np.concatenate([part.machine for part in parts])
@@ -98,13 +99,17 @@ class Placement:
         named = self._gathering.machines.items()
         return [name for name, code in named if self._numbers[code] < 0 and code not in self._members]
 
+    def locate(self, layout: Layout) -> tuple[Ints, Floats]:
+        """Each row's machine, negative if the log has no such machine, and its time."""
+        if self._time is None and layout.time:
+            self._time = self._gathering.time_columns.resolve(self.raw_times, self._series(), self.where)
+        elif self._time is None:
+            self._time = self._running_times(layout)
+        return self._numbers[self._codes], self._time
+
     def rows(self, layout: Layout, marks: Ints) -> PlacedRows:
         """The rows, followed by a copy of each group's maintenance for each of its machines."""
-        machine = self._numbers[self._codes]
-        if layout.time:
-            time = self._gathering.time_columns.resolve(self.raw_times, self._series(), self.where)
-        else:
-            time = self._running_times(layout)
+        machine, time = self.locate(layout)
         pieces = [PlacedRows(machine, time, marks)]
         grouped = np.flatnonzero((machine < 0) & (marks != 0))
         for code, members in self._members.items():

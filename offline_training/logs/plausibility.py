@@ -34,7 +34,7 @@ def _check_own_output(log: Log, kept: set[str]) -> None:
 
 def _check_tags(log: Log, kept: set[str]) -> None:
     """Where sensors have their own clocks, no conflict shows that a long table was read as a wide one."""
-    columns = log.layout.columns
+    columns = [log.layout.columns[place] for place in log.layout.measured]
     numeric = [column.name for column in columns if column.categories is None]
     values = [name for name in numeric if name_key(name) == "value" or len(numeric) == 1]
     for column in columns:

@@ -11,10 +11,13 @@ import numpy as np
 
 from modewatch.models.condition.limits import limited_sensor
 from modewatch.models.errors import InputError
-from modewatch.models.schema.layout import DEFAULT_KIND, FAILURE_KIND, Layout
-from modewatch.models.schema.marks import find_kind, mark_field
+from modewatch.models.schema.facts import FactTable
+from modewatch.models.schema.layout import Layout
+from modewatch.models.schema.marks import mark_field
 from modewatch.models.schema.spelling import listed, name_key, quoted
 from modewatch.offline_training.logs.cells.kinds import match_kinds
+from modewatch.offline_training.logs.endings import ended_in_failure
+from modewatch.offline_training.logs.facts import gather_facts, with_facts, without_facts
 from modewatch.offline_training.logs.gathering import Gathering
 from modewatch.offline_training.logs.inference import given_layout, inferred_layout, with_defaults
 from modewatch.offline_training.logs.log import Log
@@ -32,34 +35,48 @@ __all__ = ["LogOptions", "Source", "match_columns", "match_kinds", "read_log", "
 def read_training_log(sources: Sequence[Source], options: LogOptions) -> Log:
     """Read logs to learn from, inferring their layout."""
     layout = given_layout(options)
-    blocks = _log_blocks(sources, layout, options.events)
+    blocks = _log_blocks(sources, layout, [*options.events, *options.facts])
     first = next(blocks)
     layout = with_defaults(layout, first, options)
-    named = [*options.keep, *options.load, *map(limited_sensor, options.limit), options.interval or ""]
+    named = [
+        *options.keep,
+        *options.codes,
+        *options.load,
+        *map(limited_sensor, options.limit),
+        options.interval or "",
+    ]
     only = [*options.only, *named] if options.only else None
     with closing(Gathering(layout, only=only, ignore=options.ignore)) as gathering:
         placement = _gather(gathering, itertools.chain([first], blocks), options.events)
         notes: list[str] = []
-        layout = inferred_layout(gathering, placement, options, notes)
-        ends_in_failure = options.run_to_failure and not options.modes_only
-        log = _assemble(gathering, placement, layout, notes, ends_in_failure=ends_in_failure)
+        with closing(gather_facts(options.facts, layout, options.ignore)) as facts:
+            layout = inferred_layout(gathering, facts, placement, options, notes)
+        log = _merged(gathering, placement, layout, notes)
+        if options.run_to_failure and not options.modes_only:
+            log = ended_in_failure(log, training=True)
+        log = _completed(log, gathering, placement)
     check_plausible(log, options)
     return log
 
 
 def read_log(
-    sources: Sequence[Source], layout: Layout, *, events: Sequence[Source] = (), ends_in_failure: bool = False
+    sources: Sequence[Source],
+    layout: Layout,
+    *,
+    events: Sequence[Source] = (),
+    facts: Sequence[Source] = (),
+    ends_in_failure: bool = False,
 ) -> Log:
     """Read logs by a model's layout. They may differ from its training logs in format and spelling."""
-    blocks = _log_blocks(sources, layout, events)
+    layout = with_facts(layout, facts)
+    blocks = _log_blocks(sources, layout, [*events, *facts])
     first = next(blocks)
     machine = layout.machine or ("machine",)
     if not any(name_key(name) in first.cells for name in machine) and (
         layout.machine_name or not layout.machine
     ):
         machine = ()
-    only = [column.name for column in layout.columns]
-    with closing(Gathering(layout.changed(machine=machine), only=only)) as gathering:
+    with closing(Gathering(layout.changed(machine=machine), only=layout.sources)) as gathering:
         placement = _gather(gathering, itertools.chain([first], blocks), events)
         gathering.time_columns.follow_shown_order()
         notes = _check_columns(gathering)
@@ -67,7 +84,10 @@ def read_log(
         marked = events or name_key(field) in gathering.names or layout.run_to_failure or ends_in_failure
         if layout.kinds and not marked:
             notes.append(f"Found no column {quoted(field)} and no --events, so no maintenance is counted.")
-        return _assemble(gathering, placement, layout, notes, ends_in_failure=ends_in_failure)
+        log = _merged(gathering, placement, layout, notes)
+        return _completed(
+            ended_in_failure(log, training=False) if ends_in_failure else log, gathering, placement
+        )
 
 
 def match_columns(layout: Layout, names: Iterable[str]) -> tuple[str, ...]:
@@ -76,19 +96,21 @@ def match_columns(layout: Layout, names: Iterable[str]) -> tuple[str, ...]:
     return tuple(column.name for column in layout.columns if name_key(column.name) in keys)
 
 
-def _log_blocks(sources: Sequence[Source], layout: Layout, events: Sequence[Source]) -> Iterator[Block]:
+def _log_blocks(sources: Sequence[Source], layout: Layout, others: Sequence[Source]) -> Iterator[Block]:
     """The blocks that have columns, of which there is at least one.
 
-    An events file often lies in the logs' folder. Read as a log, its kinds would pass for a sensor.
+    The `others`, of events or facts, often lie in the logs' folder. As logs, they would pass for sensors.
     """
     names = [*layout.machine, *layout.time, layout.maintenance, layout.interval, *(layout.header or ())]
-    keys = {name_key(name) for name in (*names, *(column.name for column in layout.columns)) if name}
+    keys = {name_key(name) for name in (*names, *layout.sources) if name}
     expected = ExpectedColumns([*map(name_key, layout.time)], keys, layout.header, layout.encoding)
-    blocks = (block for block in read_blocks(sources, expected, events) if block.cells)
+    blocks = (block for block in read_blocks(sources, expected, others) if block.cells)
     if (first := next(blocks, None)) is None:
         paths = [str(source) for source in sources if isinstance(source, str | PathLike)]
-        if set(paths) & {str(source) for source in events if isinstance(source, str | PathLike)}:
-            raise InputError("--events names the log itself. For marks in the log, give --maintenance COL.")
+        if set(paths) & {str(source) for source in others if isinstance(source, str | PathLike)}:
+            raise InputError(
+                "--facts or --events names the log itself. For marks in the log, give --maintenance COL."
+            )
         raise _empty(paths[0] if paths else "the log")
     return itertools.chain([first], _one_ahead(blocks))
 
@@ -134,17 +156,15 @@ def _gather(gathering: Gathering, blocks: Iterable[Block], events: Sequence[Sour
 def _check_columns(gathering: Gathering) -> list[str]:
     """Refuse a log without the model's columns. A long table may lack some tags, which is noted."""
     layout = gathering.layout
-    absent = []
-    for column in layout.columns:
+    absent = [name for name in layout.sources if name_key(name) not in gathering.tallies]
+    for column in (layout.columns[place] for place in layout.measured):
         tally = gathering.tallies.get(name_key(column.name))
-        if tally is None:
-            absent.append(column.name)
-        elif column.categories is None and tally.is_unreadable(layout):
+        if tally and column.categories is None and tally.is_unreadable(layout):
             raise InputError(
                 f"{gathering.label}: {quoted(column.name)} must hold numbers, "
                 f"not {listed(list(tally.words)[:2])}. Export the bare numbers."
             )
-    if absent and (not gathering.long or len(absent) == len(layout.columns)):
+    if absent and (not gathering.long or len(absent) == len(layout.sources)):
         raise InputError(
             f"{gathering.label} has no column {listed(absent)}, which the model reads. Its columns are "
             f"{listed(list(gathering.names.values()), 30)}. Add it, empty if that sensor gave no readings."
@@ -152,9 +172,7 @@ def _check_columns(gathering: Gathering) -> list[str]:
     return [f"Found no readings of {listed(absent)}."] * bool(absent)
 
 
-def _assemble(
-    gathering: Gathering, placement: Placement, layout: Layout, notes: list[str], *, ends_in_failure: bool
-) -> Log:
+def _merged(gathering: Gathering, placement: Placement, layout: Layout, notes: list[str]) -> Log:
     rows = placement.rows(
         layout, gathering.kinds.marks(placement.mark_codes * placement.counted(), layout, notes)
     )
@@ -162,9 +180,12 @@ def _assemble(
     merger = Merger(gathering, layout, placement.machines, rows)
     del rows  # Before the readings take their memory.
     events = merger.merge(notes)
-    final_marks = 1 << _failure_kind(layout) if ends_in_failure else 0
-    events.marks[np.flatnonzero(np.diff(events.machine, append=-1))] |= final_marks
-    events = without_empty(events)
+    return Log(layout, placement.machines, events, tuple(notes))
+
+
+def _completed(log: Log, gathering: Gathering, placement: Placement) -> Log:
+    """Without its empty rows and machines, and with its facts and notes."""
+    layout, events, notes = log.layout, without_empty(log.events), list(log.notes)
     if not len(events.time):
         raise _empty(gathering.label)
     present = np.bincount(events.machine, minlength=len(placement.machines)) > 0
@@ -175,15 +196,8 @@ def _assemble(
         notes.append(
             f"Ignored the events of machines that are not in the log: {listed(unknown_machines, 5)}."
         )
-    log = Log(layout, machines, events, tuple(notes), final_marks)
+    FactTable(layout).join(events, machines)
+    if lacking := without_facts(layout, machines):
+        notes.append(f"Found no facts of {listed(lacking, 5)}, so they count as missing. --facts adds them.")
+    log = replace(log, machines=machines, events=events, notes=tuple(notes))
     return replace(log, notes=describe(log, gathering))
-
-
-def _failure_kind(layout: Layout) -> int:
-    for name in (FAILURE_KIND, DEFAULT_KIND):
-        if (kind := find_kind(name, layout.kinds)) is not None:
-            return kind
-    raise InputError(
-        f"--run-to-failure needs a model that knows one kind of maintenance, or one named {FAILURE_KIND!r}. "
-        "Mark the failures in the log instead."
-    )

@@ -1,13 +1,15 @@
 """A log made ready to learn from: timed, gathered into steps, and without the columns that are of no use."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.records import Floats, Ints
+from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.events import Events
+from modewatch.models.schema.facts import FactTable
 from modewatch.models.schema.layout import Layout
 from modewatch.models.sensors import Encoder, Sensor
 from modewatch.models.stages.clock import Clock
@@ -20,7 +22,8 @@ from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.logs.reading import match_columns, match_kinds
 from modewatch.offline_training.preparation.clock import make_clock
 from modewatch.offline_training.preparation.kinds import ForecastPlan, plan_forecasts
-from modewatch.offline_training.sensors.screening import Screened, screen
+from modewatch.offline_training.sensors.leaks import is_filled_at_maintenance
+from modewatch.offline_training.sensors.screening import BRING_BACK, Screened, screen
 
 FEWEST_STEPS = 10
 _LARGEST = 1e150
@@ -51,8 +54,15 @@ class TrainingData(NamedTuple):
 def prepare(
     log: Log, step: float | None, planned: Sequence[str], keep: Sequence[str], modes_only: bool, seed: int
 ) -> TrainingData:
-    layout, clock = log.layout, make_clock(log, step)
-    admitted = admit(log, clock)
+    keep = match_columns(log.layout, keep)
+    if records := _maintenance_records(log, keep):
+        data = prepare(_without(log, records), step, planned, keep, modes_only, seed)
+        return data._replace(ignored=records | data.ignored)
+    clock = make_clock(log, step, keep)
+    if clock.origin is not None and not log.layout.run_to_failure:
+        note = "Each machine counts its time from 0 and its failure ends it, so all are taken to start new."
+        log = replace(log, layout=log.layout.changed(run_to_failure=True), notes=(*log.notes, note))
+    layout, admitted = log.layout, admit(log, clock)
     events, bounds = admitted.log.events, LifeBounds.of(admitted)
     follow_up = follow_up_of(admitted.log, admitted.breaks)
     plan = (
@@ -72,7 +82,11 @@ def prepare(
             raise InputError(
                 f"{column.name} holds numbers past {_LARGEST:g}. Rescale it, or add --ignore for it."
             )
-    screened = _screen(admitted, follow_up, bounds.born, sequences, match_columns(layout, keep))
+    screened = _screen(admitted, follow_up, bounds.born, sequences, keep, plan)
+    if screened.ignored and (_reads(events, layout, screened.ignored) != admitted.has_reading).any():
+        # Rows that held nothing else are no steps to the model, so they must be none to training.
+        data = prepare(_without(log, screened.ignored), step, planned, keep, modes_only, seed)
+        return data._replace(ignored=screened.ignored | data.ignored)
     notes = [*log.notes, *screened.notes, *plan.notes]
     if len(admitted.breaks) and plan.targets:
         notes.append(admitted.note_on_breaks)
@@ -84,7 +98,7 @@ def prepare(
     if (sampled := len(sequences.events.time)) < len(events.time):
         notes.append(f"The modes were learned from {sampled:,} rows, in blocks from all over the log.")
 
-    columns = [index for index, column in enumerate(layout.columns) if column.name not in screened.ignored]
+    columns = screened.columns
     counters = [index for index, column in enumerate(clock.counters) if column in columns]
     channels = columns + [len(layout.columns) + index for index in counters]
     sensors = tuple(s.model_copy(update={"channel": channels.index(s.channel)}) for s in screened.sensors)
@@ -92,7 +106,7 @@ def prepare(
     return TrainingData(
         events=events,
         columns=np.array(columns),
-        layout=layout.changed(columns=tuple(layout.columns[index] for index in columns)),
+        layout=layout.narrowed(columns),
         clock=clock.model_copy(
             update={"counters": tuple(columns.index(clock.counters[i]) for i in counters)}
         ),
@@ -105,6 +119,37 @@ def prepare(
         ignored=screened.ignored,
         notes=tuple(notes),
     )
+
+
+def _maintenance_records(log: Log, keep: Collection[str]) -> dict[str, str]:
+    """Found before anything else, since their spacing would pass for the log's step."""
+    layout, events = log.layout, log.events
+    if not events.marks.any() or layout.interval:
+        return {}
+    filled = {layout.columns[place].name: events.values[:, place] for place in layout.measured}
+    filled |= {field: np.fmax.reduce(events.values[:, own], axis=1) for field, own in layout.counts.items()}
+    found = [name for name in filled if name not in keep and is_filled_at_maintenance(filled[name], events)]
+    reason = f"it is filled in only at maintenance, so it gives the answer away{BRING_BACK}"
+    return dict.fromkeys(found, reason) if len(found) < len(filled) else {}
+
+
+def _reads(events: Events, layout: Layout, ignored: Collection[str]) -> Flags:
+    """The events that hold a reading besides these columns."""
+    reads = np.zeros(len(events.time), np.bool_)
+    for column, values in zip(layout.columns, events.values.T, strict=True):
+        if column.source not in ignored and column.name not in layout.facts and not reads.all():
+            reads |= ~np.isnan(values)
+    return reads
+
+
+def _without(log: Log, ignored: Collection[str]) -> Log:
+    places = [place for place, column in enumerate(log.layout.columns) if column.source not in ignored]
+    layout, events = (
+        log.layout.narrowed(places),
+        log.events._replace(values=log.events.values.take(places, axis=1)),
+    )
+    FactTable(layout).join(events, log.machines)
+    return replace(log, layout=layout, events=events.take(events.reads | (events.marks != 0)))
 
 
 def _hide_wild_readings(readings: Floats) -> list[int]:
@@ -123,13 +168,19 @@ def _hide_wild_readings(readings: Floats) -> list[int]:
 
 
 def _screen(
-    admitted: AdmittedLog, follow_up: FollowUp, born: Floats, sequences: LogSequences, keep: Collection[str]
+    admitted: AdmittedLog,
+    follow_up: FollowUp,
+    born: Floats,
+    sequences: LogSequences,
+    keep: Collection[str],
+    plan: ForecastPlan,
 ) -> Screened:
     layout, events, clock, read = admitted.log.layout, admitted.log.events, admitted.clock, sequences.read
     rows, machine, time = sequences.row[read], sequences.machine[read], sequences.time[read]
     every = tuple(range(len(layout.kinds)))
     remaining, ages = [], []
-    for kinds in dict.fromkeys([every, *((kind,) for kind in every)]):
+    headline = plan.targets[None].ends if plan.targets else every
+    for kinds in dict.fromkeys([headline, every, *((kind,) for kind in every)]):
         passages = follow_up.passages(rows, kinds)
         remaining.append(np.where(passages.observed, passages.remaining, np.nan))
         ages.append(np.fmin(time_since(events, rows, kinds), time - born[machine]))

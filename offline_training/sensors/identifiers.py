@@ -9,8 +9,12 @@ from modewatch.models.schema.layout import Column
 from modewatch.offline_training.sensors.profiles import FEW_VALUES, Profile
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|serial|sn|index|seq|row|batch|lot)([\W_]|$))|[a-z]I[dD]$")
-_MACHINES_PER_SETTING = 3
-_MACHINES_FOR_A_SCALE = 20
+_NUMBER_NAME = re.compile(r"(?i)(^|[\W_])(no|nr|number|unit|machine|asset|tag)\.?$")
+_AMOUNT_NAME = re.compile(
+    r"(?i)load|speed|rpm|power|torque|feed|rate|weight|capacity|size|volt|pressure|temp|year|(^|[\W_])age"
+)
+_YEARS = (1900, 2100)
+_MACHINES_PER_TYPE = 2
 
 
 def keeps_time(profile: Profile, time: Floats) -> bool:
@@ -69,11 +73,17 @@ def is_fixed_per_machine(profile: Profile) -> bool:
 
 
 def names_the_machine(column: Column, profile: Profile, machine: Ints) -> bool:
-    """Whether a column that is fixed per machine has too few machines per value to learn a setting from."""
+    """Whether a column that is fixed per machine is a name, rather than an amount or a shared type."""
     present = np.flatnonzero(~np.isnan(profile.column))
     values = np.unique(profile.column[present[np.diff(machine[present], prepend=-1) != 0]])
-    if profile.machines >= _MACHINES_PER_SETTING * len(values):
+    if profile.machines >= _MACHINES_PER_TYPE * len(values):
         return False
-    serial = profile.whole and len(values) > 0.95 * profile.machines
-    scale = column.categories is None and not serial and not _IDENTIFIER_NAME.search(column.name)
-    return not (scale and profile.machines >= _MACHINES_FOR_A_SCALE)
+    if column.categories is not None or _IDENTIFIER_NAME.search(column.name):
+        return True
+    if not profile.whole or len(values) <= 0.95 * profile.machines or _AMOUNT_NAME.search(column.name):
+        return False
+    # Loads are set to round numbers. Serial numbers are long, or run on evenly.
+    rounded = (values % 5 == 0).all()
+    years = _YEARS[0] <= values[0] <= values[-1] <= _YEARS[1]
+    runs_on = len(values) > 2 and np.ptp(np.diff(values)) == 0
+    return bool(not (rounded or years) and (values[0] >= 1000 or runs_on or _NUMBER_NAME.search(column.name)))

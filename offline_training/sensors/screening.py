@@ -5,15 +5,21 @@ from typing import NamedTuple
 
 from modewatch.models.records import Floats, Ints
 from modewatch.models.schema.layout import Column, Layout
+from modewatch.models.schema.spelling import counted
 from modewatch.models.sensors import Sensor
-from modewatch.offline_training.sensors import copies, identifiers
+from modewatch.offline_training.logs.codes import STATE_NAME
+from modewatch.offline_training.sensors import copies, identifiers, leaks
 from modewatch.offline_training.sensors.encodings import MOSTLY, amount_sensor, numeric_sensor, text_sensor
 from modewatch.offline_training.sensors.profiles import Profile, profile_columns
+
+BRING_BACK = "; --keep brings it back"
 
 
 class Screened(NamedTuple):
     sensors: tuple[Sensor, ...]
     """Their channels count the columns of the readings that were screened, the ignored ones included."""
+    columns: list[int]
+    """Those that the model reads."""
     ignored: dict[str, str]
     """Why each column is left out, as a clause such as "it never changes"."""
     notes: tuple[str, ...]
@@ -43,10 +49,18 @@ def screen(
         for index, column in enumerate(layout.columns)
         if column.name in keep or index == layout.rows.length_column
     }
+    counts = layout.counts
+    coded = {index for index, column in enumerate(layout.columns) if column.source in counts}
     ignored: dict[str, str] = {}
-    used = sorted(protected)
+    for field in counts.keys() - {layout.columns[index].source for index in protected}:
+        (total,) = profile_columns(readings[:, counts[field]].sum(axis=1, keepdims=True), machine)
+        if leak := leaks.find_leak(total, time, remainders, ages, text=True):
+            ignored[field] = leak + BRING_BACK
+    used = sorted(index for index in protected if layout.columns[index].code is None)
     # Of two duplicates, the one with more readings stays.
-    for index in sorted(set(range(len(layout.columns))) - protected, key=lambda i: (-profiles[i].count, i)):
+    for index in sorted(
+        set(range(len(layout.columns))) - protected - coded, key=lambda i: (-profiles[i].count, i)
+    ):
         column, profile = layout.columns[index], profiles[index]
         reason = _fault(column, profile, machine, time, remainders, ages) or _duplication(
             column, profile, [(layout.columns[other], profiles[other]) for other in used]
@@ -64,11 +78,6 @@ def screen(
         if index not in protected and (role := _context(profile, time, ages)):
             notes.append(f"{column.name} {role}: it informs the forecast but not the modes.")
             continue
-        if index not in protected and copies.looks_like_a_label(profile, remainders[:, 0], ages[:, 0]):
-            notes.append(
-                f"{column.name} tells exactly how near the maintenance is. If it was worked out afterwards, "
-                "leave it out with --ignore, or the forecasts will look better than they can be."
-            )
         if index in counters:
             channel = len(layout.columns) + counters.index(index)
             notes.append(f"{column.name} is a cumulative counter: the modes use its increase per step.")
@@ -82,8 +91,20 @@ def screen(
         else:
             sensors.append(text_sensor(column.name, index, profile, column.categories))
         notes += _treatment(sensors[-1], column)
+    for index, column in enumerate(layout.columns):
+        if column.name not in counts or column.name in ignored:
+            continue
+        used += counts[column.name]
+        codes = counted(sum(bool(profiles[i].highest) for i in counts[column.name]), "code")
+        notes.append(f"{column.name} holds {codes}: the count of each in a step informs the forecast.")
+        # Rare codes would claim modes of their own, so they shape the modes only where nothing else can.
+        wanted = index not in protected and (not sensors or STATE_NAME.search(column.name))
+        if wanted and column.categories and profiles[index].lowest < profiles[index].highest:
+            used.append(index)
+            sensors.append(text_sensor(column.name, index, profiles[index], column.categories))
+            notes += _treatment(sensors[-1], column)
     in_order = {column.name: ignored[column.name] for column in layout.columns if column.name in ignored}
-    return Screened(tuple(sensors), in_order, tuple(notes))
+    return Screened(tuple(sensors), sorted(set(used)), in_order, tuple(notes))
 
 
 def _fault(
@@ -93,9 +114,9 @@ def _fault(
         return "it is empty"
     if profile.lowest == profile.highest:
         return "it never changes"
+    if leak := leaks.find_leak(profile, time, remainders, ages, text=column.categories is not None):
+        return leak + BRING_BACK
     if column.categories is None:
-        if any(copies.is_countdown(profile, remaining, ages) for remaining in remainders.T):
-            return "it counts down to the maintenance, which a running machine cannot know"
         runs_on = identifiers.keeps_time(profile, time) and not identifiers.restarts_alike(profile)
         if runs_on or copies.follows(profile, time):
             return "it only follows the clock or the row number"

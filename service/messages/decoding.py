@@ -12,6 +12,7 @@ from pydantic_core import ValidationError, from_json
 from modewatch.models.errors import InputError
 from modewatch.models.records import Ints
 from modewatch.models.schema.events import Events
+from modewatch.models.schema.facts import FactTable
 from modewatch.models.schema.layout import Layout
 from modewatch.models.schema.readings import is_missing
 from modewatch.models.schema.spelling import as_text, is_group, listed, name_key, quoted
@@ -62,11 +63,12 @@ class Decoder:
         self._known = frozenset(fields.names)
         by_key = {name_key(name): name for name in (layout.tag, layout.value, *fields.names)}
         self._field = lru_cache(maxsize=4096)(lambda name: by_key.get(name_key(name)))
-        self._plain = np.array([is_plain_number(column, layout) for column in layout.columns], np.bool_)
+        self._measured, self._facts = layout.measured, FactTable(layout)
+        self._plain = np.array([is_plain_number(layout.columns[c], layout) for c in self._measured], np.bool_)
         self._blank: Event = self._validator.validate_python({})
 
     def decode(self, messages: Messages) -> Decoded:
-        count, columns = len(messages.offsets), len(self._fields.readings)
+        count, columns = len(messages.offsets), len(self._layout.columns)
         events = Events(
             np.arange(count), np.zeros(count), np.empty((count, columns)), np.zeros(count, np.int64)
         )
@@ -78,9 +80,11 @@ class Decoder:
             parsed, unknown_here = self._parse(chunk.values, start, found)
             unknown += unknown_here
             flawed |= self._read_numbers(parsed, start, found)
+            flawed |= self._read_codes(parsed, start, found)
             self._read_machines(parsed, chunk, start, found)
             self._read_times(parsed, start, found)
         self._reject_senseless(found)
+        self._facts.join(events, found.machines)
         fatal = {row: why for row, why in found.rejections.items() if why.reason != Reason.EMPTY}
         rejections = found.rejections | flawed | fatal
         return _without_rejected(found)._replace(unknown_fields=unknown, rejections=rejections)
@@ -117,7 +121,8 @@ class Decoder:
         """Returns the messages that are reported for a bad value, although their other fields count."""
         fields, rows = self._fields, slice(start, start + len(parsed))
         # The marks come along so that the getter gives a tuple even for a single sensor.
-        numbers = chain.from_iterable(map(itemgetter(fields.marks, *fields.readings), parsed))
+        cells = map(itemgetter(fields.marks, *fields.readings), parsed)
+        numbers = chain.from_iterable(cells) if fields.readings else cells
         table = np.fromiter(numbers, np.float64, len(parsed) * (1 + len(fields.readings))).reshape(
             len(parsed), -1
         )
@@ -135,10 +140,26 @@ class Decoder:
             flawed[start + at] = Rejection(Reason.BAD_VALUE, f"{fault}. The other fields count.")
         if self._layout.missing:
             values[is_missing(values, self._layout) & self._plain] = np.nan
-        found.events.marks[rows], found.events.values[rows] = marks, values
+        found.events.marks[rows] = marks
+        if len(self._measured) == len(self._layout.columns):
+            found.events.values[rows] = values
+        else:
+            found.events.values[rows] = np.nan
+            found.events.values[rows, self._measured] = values
         off = list(map(itemgetter(fields.off), parsed))
         if off.count(None) < len(off):
             found.off.update((row, state) for row, state in enumerate(off, start) if state is not None)
+        return flawed
+
+    def _read_codes(self, parsed: list[Event], start: int, found: Decoded) -> dict[int, Rejection]:
+        flawed = {}
+        for field in self._fields.codes:
+            for row, places in enumerate(map(itemgetter(field), parsed), start):
+                if places == UNREADABLE:
+                    fault = f"{quoted(field)} must be a code or a list of codes. The other fields count."
+                    flawed[row] = Rejection(Reason.BAD_VALUE, fault)
+                elif places:
+                    found.events.values[row, places] = 1.0
         return flawed
 
     def _read_machines(self, parsed: list[Event], chunk: Messages, start: int, found: Decoded) -> None:

@@ -9,6 +9,7 @@ from pydantic_core import CoreSchema, SchemaValidator
 from pydantic_core import core_schema as schema
 
 from modewatch.models.errors import InputError
+from modewatch.models.schema.codes import code_parser
 from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.schema.marks import mark_bits, mark_field, mark_names
 from modewatch.models.schema.readings import reading_parser
@@ -27,23 +28,25 @@ class Fields(NamedTuple):
     machine: tuple[str, ...]
     time: tuple[str, ...]
     readings: tuple[str, ...]
+    """Of the layout's `measured` columns."""
+    codes: tuple[str, ...]
     marks: str
     off: str
 
     @classmethod
     def of(cls, layout: Layout) -> "Fields":
-        readings = tuple(column.name for column in layout.columns)
+        readings = tuple(layout.columns[place].name for place in layout.measured)
         machine, time = layout.machine or ("machine",), layout.time or ("time",)
-        taken = {*readings, *machine, *time}
+        taken = {*layout.sources, *machine, *time}
 
         def free(name: str) -> str:
             return f"_{name}" if name in taken else name
 
-        return cls(machine, time, readings, free(mark_field(layout)), free(OFF_FIELD))
+        return cls(machine, time, readings, tuple(layout.counts), free(mark_field(layout)), free(OFF_FIELD))
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*self.machine, *self.time, *self.readings, self.marks, self.off)
+        return (*self.machine, *self.time, *self.readings, *self.codes, self.marks, self.off)
 
 
 def event_validator(layout: Layout) -> SchemaValidator:
@@ -54,7 +57,8 @@ def event_validator(layout: Layout) -> SchemaValidator:
     )
     wanted: dict[str, tuple[CoreSchema, object]] = {
         **dict.fromkeys((*fields.machine, *fields.time), (schema.nullable_schema(text_or_number), None)),
-        **{column.name: (_reading(column, layout), math.nan) for column in layout.columns},
+        **{c.name: (_reading(c, layout), math.nan) for c in layout.columns if c.name in fields.readings},
+        **{field: (_parsed(code_parser(field, layout)), ()) for field in fields.codes},
         fields.marks: (_marks(layout), 0),
         fields.off: (schema.nullable_schema(schema.bool_schema()), None),
     }

@@ -19,7 +19,7 @@ _OVERFLOW = "(other texts)"
 _STRAY_SHARE = 0.02
 _MANY_NUMBERS = 10
 _MANY_WORDS = 20
-_MOST_CODES = 48
+MOST_NUMBERED = 48
 _CODE_NAME = re.compile(r"(code|status|state|alarm|event|program|recipe)[\W_]?(id|no)?$", re.IGNORECASE)
 _WITH_UNIT = re.compile(r"[+-]?[0-9][0-9.,]{0,20}(?: |°|(?<=[.,][0-9])|(?<=[.,][0-9]{2}))[^0-9 ]{1,8}")
 
@@ -68,7 +68,7 @@ class ColumnTally:
         self.values -= missing_values(layout).numbers
         if not words and not self.values:
             return "it is empty"
-        if (not words or self._has_only_strays(words)) and not self._holds_codes(layout):
+        if self.holds_numbers(layout) and not self._holds_codes(layout):
             return Column(name=self.name)
         categories = sorted([*words, *map(as_text, self.values)], key=natural_order)
         examples = listed([word for word, _ in words.most_common(2)])
@@ -80,12 +80,20 @@ class ColumnTally:
             return f"it holds free text, such as {examples}"
         return Column(name=self.name, categories=tuple(categories))
 
+    def holds_numbers(self, layout: Layout) -> bool:
+        words = self.real_words(layout)
+        return not words or self._has_only_strays(words)
+
+    @property
+    def is_named_as_codes(self) -> bool:
+        return bool(_CODE_NAME.search(self.name))
+
     def _holds_codes(self, layout: Layout) -> bool:
         """Whether the numbers are names, such as alarms 101 and 305, of which a step must not take a mean."""
         return (
-            bool(_CODE_NAME.search(self.name))
+            self.is_named_as_codes
             and name_key(self.name) != name_key(layout.interval or "")
-            and len(self.values) <= min(_MOST_CODES, self.numbers / 3)
+            and len(self.values) <= min(MOST_NUMBERED, self.numbers / 3)
             and all(value.is_integer() for value in self.values)
         )
 

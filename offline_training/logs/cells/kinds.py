@@ -8,7 +8,7 @@ import polars as pl
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Ints
-from modewatch.models.schema.layout import FAILURE_KIND, MAX_KINDS, Layout
+from modewatch.models.schema.layout import MAX_KINDS, Layout
 from modewatch.models.schema.marks import (
     GROUP_SEPARATOR,
     KIND_SEPARATORS,
@@ -86,7 +86,6 @@ class Kinds:
         """The kinds of a training log, given the codes of the cells that count."""
         cells = list(self._codes)
         names = {name for code in np.unique(used) for name in cells[code]}
-        names |= {FAILURE_KIND} if layout.run_to_failure else set()
         kinds = sorted({name_key(name): name for name in sorted(names)}.values(), key=natural_order)
         if len(kinds) > MAX_KINDS:
             raise _too_many(kinds)

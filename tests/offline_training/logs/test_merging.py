@@ -35,9 +35,10 @@ def test_conflicting_rows_are_refused_with_both_places_and_the_likely_cause(read
         read(*texts)
 
 
-def test_a_log_of_alarm_codes_may_have_several_at_one_time(read):
-    log = read("machine,time,alarm\nm,1,E2\nm,1,E1\nm,2,E2\n")
-    assert column(log, "alarm") == ["E1", "E2"]
+def test_a_model_that_counts_no_codes_takes_the_first_of_several_at_one_time(read, write):
+    layout = read("machine,time,job\nm,1,E1\nm,2,E2\n").layout
+    log = read_log([write("machine,time,job\nm,1,E2\nm,1,E1\nm,2,E2\n")], layout)
+    assert column(log, "job") == ["E1", "E2"]
     assert noted(log, "with another: 1.")
 
 

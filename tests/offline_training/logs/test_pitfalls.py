@@ -87,10 +87,10 @@ def test_events_without_a_time_or_without_rows_are_pointed_out(read, write):
     assert noted(later, "no rows in what --events names")
 
 
-def test_numbered_alarms_are_categories_and_may_share_a_time(read):
+def test_numbered_states_are_categories(read):
     rows = "".join(f"{n},{100 + n % 30}\n" for n in range(90))
-    log = read(f"time,alarm_code\n{rows}0,129\n")
-    assert column(log, "alarm_code")[:2] == ["100", "101"]
+    log = read(f"time,state\n{rows}")
+    assert column(log, "state")[:2] == ["100", "101"]
     parse = reading_parser(log.layout.columns[0], log.layout)
     assert [parse(value) for value in (101, 101.0, "101", 999)] == [1, 1, 1, -1]
     assert column(read(f"time,speed\n{rows}"), "speed")[:2] == [100, 101]

@@ -168,4 +168,4 @@ def test_data_frames_and_parquet_keep_their_types(tmp_path, convert):
         source.write_parquet(source := tmp_path / "log.parquet")
     log = read_training_log([source], MODES_ONLY)
     assert (log.machines, times(log)) == (("7",), ["2024-10-27T00:30:00Z", "2024-10-27T01:30:00Z"])
-    assert [column(log, name) for name in ("a", "on", "code")] == [[0.1, None], [1, 0], ["E1", None]]
+    assert [column(log, name) for name in ("a", "on", "code E1")] == [[0.1, None], [1, 0], [1, None]]

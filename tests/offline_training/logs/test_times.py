@@ -127,4 +127,4 @@ def test_a_time_that_the_clocks_skipped_is_refused(read):
 
 def test_row_order_counts_each_machines_rows(read):
     log = read("machine,code\na,E1\nb,E2\n\na,E2\n", time_format="row-order")
-    assert (times(log), column(log, "code")) == ([1, 2, 1], ["E1", "E2", "E2"])
+    assert (times(log), column(log, "code E2")) == ([1, 2, 1], [None, 1, 1])

@@ -148,13 +148,46 @@ def test_an_error_code_that_two_sensors_share_does_not_make_them_duplicates(flee
     assert names(fleet.screen(a=a, b=b)) == ["a", "b"]
 
 
-def test_labels_worked_out_after_the_event_are_pointed_out_and_honest_alarms_are_not(fleet):
+@pytest.mark.parametrize("machines", [1, 24])
+@pytest.mark.parametrize(
+    "label",
+    [
+        lambda fleet: fleet.remaining <= 30,
+        lambda fleet: (fleet.remaining <= 30) & (fleet.remaining > 0),
+        lambda fleet: np.digitize(fleet.remaining, [15, 30]),
+        lambda fleet: np.where(fleet.remaining < 24, np.array(["pump", "seal"])[fleet.life % 2], "none"),
+        lambda fleet: np.log1p(fleet.remaining).round(3),
+        lambda fleet: (fleet.age / (fleet.age + fleet.remaining)).round(2),
+    ],
+)
+def test_a_label_of_the_future_is_left_out_unless_kept(label, machines):
+    fleet = Fleet(machines)
+    assert "--keep" in fleet.screen(answer=label(fleet)).ignored["answer"]
+    assert names(fleet.screen(keep=["answer"], answer=label(fleet))) == ["answer"]
+
+
+def test_the_length_and_the_outcome_of_a_life_are_left_out(fleet):
+    assert "life ends" in fleet.screen(length=(fleet.age + fleet.remaining) / 24).ignored["length"]
+    failed = fleet.machine % 2 == 0
+    fleet.remaining = np.where(failed, fleet.remaining, np.nan)
+    assert list(fleet.screen(failed=failed, site=fleet.machine % 4 < 2).ignored) == ["failed"]
+
+
+@pytest.mark.parametrize("machines", [1, 24])
+def test_telling_sensors_are_no_labels(machines):
+    fleet = Fleet(machines)
     screened = fleet.screen(
-        soon=fleet.remaining <= 30,
-        used=(fleet.age / (fleet.age + fleet.remaining)).round(2),
         alarm=fleet.remaining + 3 * fleet.noise() <= 30,
+        latched=fleet.remaining <= 20 + fleet.life % 3,
+        pulse=fleet.remaining == 24,
+        wear=np.exp(-fleet.remaining / 50) + 0.01 * fleet.noise(),
     )
-    assert [note.split()[0] for note in screened.notes if "--ignore" in note] == ["soon", "used"]
+    assert not screened.ignored
+
+
+def test_what_follows_the_age_is_no_label_where_all_lives_are_equally_long():
+    fleet = Fleet(4, 100, 100)
+    assert not fleet.screen(overdue=fleet.age > 80).ignored
 
 
 def test_a_fine_grained_whole_number_is_a_measurement(fleet):
@@ -168,11 +201,36 @@ def test_a_timer_since_maintenance_informs_the_forecast_only(fleet, convert):
     assert "timer" in screened.notes[0]
 
 
-@pytest.mark.parametrize(("machines", "ignored"), [(24, []), (3, ["speed", "model"])])
-def test_a_setting_informs_the_forecast_unless_machines_are_few(machines, ignored):
+@pytest.mark.parametrize(("machines", "ignored"), [(24, []), (3, ["model"])])
+def test_a_type_informs_the_forecast_unless_machines_are_few(machines, ignored):
     fleet = Fleet(machines)
-    screened = fleet.screen(speed=fleet.machine % 3 * 1.5, model=np.array(["a", "b"])[fleet.machine % 2])
+    screened = fleet.screen(model=np.array(["a", "b"])[fleet.machine % 2])
     assert (screened.sensors, list(screened.ignored)) == ((), ignored)
+
+
+def test_amounts_that_differ_for_every_machine_are_no_identifiers():
+    fleet = Fleet(4)
+    amounts = {"Vorschub": [1, 4, 2.5, 3], "built": [2011, 2019, 2014, 2015], "n": [1200, 1500, 3000, 900]}
+    numbers = {"plate": [88213, 10442, 73105, 55017], "bay": [1, 2, 3, 4]}
+    screened = fleet.screen(
+        **{name: np.array(own)[fleet.machine] for name, own in (amounts | numbers).items()}
+    )
+    assert (screened.sensors, list(screened.ignored)) == ((), list(numbers))
+
+
+def test_wear_that_only_rises_stays_a_level_and_meters_do_not(fleet):
+    def rising(idle=0.0):
+        increases = fleet.random.gamma(4, 0.1, fleet.size) * (fleet.random.random(fleet.size) >= idle)
+        return fleet.accumulate(increases, fleet.machine).round(3)
+
+    screened = fleet.screen(
+        current=rising(),
+        flank_wear=(100 * rising()).round(),
+        energy=rising(),
+        water=rising(idle=0.4),
+        gas=rising() + 1000 * fleet.machine,
+    )
+    assert names(screened) == ["current", "flank_wear", "energy increase", "water increase", "gas increase"]
 
 
 def test_kept_columns_and_the_interval_are_never_ignored(fleet):
