@@ -107,9 +107,10 @@ def _loads(log: Log, names: Sequence[str]) -> tuple[str, ...]:
 
 def _learn_modes(data: TrainingData, options: TrainingOptions, progress: Progress) -> LearnedModes:
     offsets, columns = data.sequences.bounds.offsets, data.layout.columns
+    texts = [s.channel for s in data.sensors if s.channel < len(columns) and columns[s.channel].categories]
     levels = tuple(sensor.levels for sensor in data.sensors)
     sequences = Sequences(data.encoded, offsets, data.sequences.machine[offsets[:-1]], levels)
-    only_codes = len(columns) == 1 and columns[0].categories is not None and levels[0] <= _MOST_CODES
+    only_codes = len(texts) == len(levels) == 1 and levels[0] <= _MOST_CODES
     if only_codes and options.modes is None and not (options.modes_only or options.lags):
         return LearnedModes(code_modes(sequences), True, 0, ())
     earlier, lags = options.earlier, lags_for(sequences) if options.lags else ()

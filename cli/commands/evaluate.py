@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from modewatch.cli.log_options import add_events_option, add_spelling_options, respelled
+from modewatch.cli.log_options import add_events_option, add_facts_option, add_spelling_options, respelled
 from modewatch.models.schema.lengths import length_of_time
 
 
@@ -20,6 +20,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
     add("--modes-only", action="store_true", help="score no forecast: only the likelihood and the alerts")
     add_events_option(parser)
+    add_facts_option(parser)
     add_spelling_options(parser)
 
 
@@ -32,7 +33,13 @@ def run(options: argparse.Namespace) -> None:
     model = load_model(options.model)
     horizon = length_of_time("--horizon", options.horizon, model.layout.timestamps)
     layout = respelled(model.layout, options)
-    log = read_log(options.logs, layout, events=options.events, ends_in_failure=options.run_to_failure)
+    log = read_log(
+        options.logs,
+        layout,
+        events=options.events,
+        facts=options.facts,
+        ends_in_failure=options.run_to_failure,
+    )
     evaluation = evaluate(
         model, log, horizon=horizon, starts_new=options.run_to_failure, modes_only=options.modes_only
     )

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from modewatch.cli.log_options import add_events_option, add_spelling_options, respelled
+from modewatch.cli.log_options import add_events_option, add_facts_option, add_spelling_options, respelled
 from modewatch.models.schema.lengths import length_of_time
 
 
@@ -15,6 +15,7 @@ def add_options(parser: ArgumentParser) -> None:
         "-o", "--output", metavar="OUT.csv", type=Path, required=True, help="the table to write"
     )
     add_events_option(parser)
+    add_facts_option(parser)
     parser.add_argument(
         "--last", action="store_true", help="only each machine as it is at the end of the log"
     )
@@ -38,7 +39,7 @@ def run(options: Namespace) -> None:
     from modewatch.offline_training.logs.writing import write_table
     from modewatch.offline_training.prediction import PredictionOptions, predict
 
-    check_output(options.output, [options.model, *options.logs, *options.events])
+    check_output(options.output, [options.model, *options.logs, *options.events, *options.facts])
     model = load_model(options.model)
     settings = PredictionOptions(
         last=options.last,
@@ -49,7 +50,7 @@ def run(options: Namespace) -> None:
         kind=options.kind,
         target_mode=options.target_mode,
     )
-    log = read_log(options.logs, respelled(model.layout, options), events=options.events)
+    log = read_log(options.logs, respelled(model.layout, options), events=options.events, facts=options.facts)
     table, notes = predict(model, log, settings)
     write_table(options.output, table)
     for note in notes:

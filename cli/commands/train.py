@@ -71,7 +71,7 @@ def run(options: Namespace) -> None:
     def progress(stage: str) -> None:
         print(f"{stage} ...", file=sys.stderr, flush=True)
 
-    check_output(options.output, [*options.logs, *options.events])
+    check_output(options.output, [*options.logs, *options.events, *options.facts])
     earlier = load_model(options.earlier) if options.earlier else None
     log = read_training_log(options.logs, log_options(options))
     settings = TrainingOptions(

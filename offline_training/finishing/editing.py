@@ -7,6 +7,8 @@ from pydantic import ValidationError
 from modewatch.models.condition.limits import with_limits
 from modewatch.models.errors import InputError
 from modewatch.models.model_file import Model, first_problem
+from modewatch.offline_training.logs.facts import with_facts
+from modewatch.offline_training.logs.options import Source, several
 
 
 def edited(
@@ -17,8 +19,9 @@ def edited(
     warning: float | None = None,
     critical: float | None = None,
     limit: Sequence[str] = (),
+    facts: Source = (),
 ) -> Model:
-    """A copy with new names, severities, horizons or limits. A mode is given by its name or its number."""
+    """A copy with new names, severities, horizons, limits or facts. A mode goes by its name or number."""
     limits = with_limits(model.limits, [limit] if isinstance(limit, str) else limit, model.layout)
     modes = [dict(mode) for mode in model.modes]
     for field, changes in (("name", names), ("severity", severities)):
@@ -26,6 +29,7 @@ def edited(
             modes[model.find_mode(str(mode))][field] = value
     horizons = {"warning": warning or model.horizons.warning, "critical": critical or model.horizons.critical}
     fields = {name: getattr(model, name) for name in Model.model_fields}
+    fields["layout"] = with_facts(model.layout, several(facts))
     try:
         return Model.model_validate({**fields, "modes": modes, "horizons": horizons, "limits": limits})
     except ValidationError as error:

@@ -68,7 +68,7 @@ def finish(
         converged=learned.converged,
         selection=learned.curve,
         sensors=profiles.profile_sensors(data, np.ones(len(occupancy))),
-        modes=profiles.profile_modes(data, occupancy, curves),
+        modes=profiles.profile_modes(data, occupancy, model.hmm.transition, curves),
         validation=fitted.validation if fitted else (),
     )
     kept, offsets = [mode.name if mode else None for mode in inherited], data.sequences.bounds.offsets

@@ -37,12 +37,14 @@ def profile_sensors(data: TrainingData, weights: Floats) -> tuple[SensorProfile,
 
 
 def profile_modes(
-    data: TrainingData, occupancy: Floats, curves: Sequence[PassageCurve | None]
+    data: TrainingData, occupancy: Floats, transition: Floats, curves: Sequence[PassageCurve | None]
 ) -> tuple[ModeProfile, ...]:
     path, modes = occupancy.argmax(axis=1), occupancy.shape[1]
     enters = np.diff(path, prepend=-1) != 0
     enters[data.sequences.bounds.offsets[:-1]] = True
     stays = np.bincount(path, minlength=modes) / np.maximum(np.bincount(path[enters], minlength=modes), 1)
+    # A mode that is never the most probable has no visits to measure, but the chain knows their length.
+    stays = np.where(stays > 0, stays, 1 / np.maximum(1 - transition.diagonal(), 1 / len(path)))
     return tuple(
         ModeProfile(share=weights.mean(), stay=stay, sensors=profile_sensors(data, weights), passage=curve)
         for weights, stay, curve in zip(occupancy.T, stays * data.clock.step, curves, strict=True)

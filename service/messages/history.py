@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -52,15 +53,16 @@ class EventWriter:
 
     def write(self, events: Events) -> list[bytes]:
         layout, fields = self._layout, self._fields
-        readings = events.values.astype(object)
-        for index, column in enumerate(layout.columns):
-            values = events.values[:, index]
+        measured = events.values[:, layout.measured]
+        readings = measured.astype(object)
+        for index, column in enumerate(layout.columns[place] for place in layout.measured):
+            values = measured[:, index]
             if column.categories is not None:
-                codes: Ints = np.nan_to_num(values).astype(np.int64)
-                readings[:, index] = np.array([*column.categories, _UNSEEN], object)[codes]
+                levels: Ints = np.nan_to_num(values).astype(np.int64)
+                readings[:, index] = np.array([*column.categories, _UNSEEN], object)[levels]
             elif (scale := layout.rows.scale(column.name)) != 1:
                 readings[:, index] = values / scale
-        readings[np.isnan(events.values)] = None
+        readings[np.isnan(measured)] = None
         times = {moment: format_time(moment, layout) for moment in set(events.time.tolist())}
         written = []
         columns = (events.machine, events.time, readings, events.marks)
@@ -70,5 +72,10 @@ class EventWriter:
             event.update([pair for pair in present if pair[1] is not None] if None in row else present)
             if marks:
                 event[fields.marks] = format_marks(marks, layout)
-            written.append(to_json(event))
-        return written
+            written.append(event)
+        for field, places in layout.counts.items():
+            named = ~np.isnan(events.values[:, places])
+            for at in np.flatnonzero(named.any(axis=1)).tolist():
+                codes = [layout.columns[place].code for place in compress(places, named[at])]
+                written[at][field] = codes if len(codes) > 1 else codes[0]
+        return list(map(to_json, written))
