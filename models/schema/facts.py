@@ -30,4 +30,7 @@ class FactTable:
         if self._places:
             events.values[:, self._places] = np.nan
             rows = np.flatnonzero(events.reads)
-            events.values[rows[:, None], self._places] = self.of(machines)[events.machine[rows]]
+            # The service names a machine again for each of its messages.
+            numbers = {name: number for number, name in enumerate(dict.fromkeys(machines))}
+            own = np.array([numbers[name] for name in machines], np.int64)[events.machine[rows]]
+            events.values[rows[:, None], self._places] = self.of(list(numbers))[own]

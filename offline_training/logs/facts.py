@@ -81,8 +81,8 @@ def with_facts(layout: Layout, sources: Sequence[Source]) -> Layout:
 
 def without_facts(layout: Layout, machines: Sequence[str]) -> list[str]:
     """The machines of which a model that uses facts knows none."""
-    unknown = np.isnan(FactTable(layout).of(machines)).all(axis=1)
-    return list(compress(machines, unknown)) if layout.facts else []
+    unknown = [np.isnan(facts).all() for facts in FactTable(layout).of(machines)] if layout.facts else []
+    return list(compress(machines, unknown))
 
 
 def _entered(layout: Layout, gathering: Gathering) -> Layout:
