@@ -27,6 +27,7 @@ class Dataset:
     """Files or folders to train from, within the data folder."""
     options: tuple[str, ...]
     events: tuple[str, ...] = ()
+    facts: tuple[str, ...] = ()
     planned: tuple[str, ...] = ()
     test_logs: tuple[str, ...] = ()
     """Given by the publisher; otherwise `held_out` chooses the test machines."""
@@ -35,7 +36,8 @@ class Dataset:
     folds: int = 1
 
     def log_arguments(self, data):
-        return [*self.options, *(word for name in self.events for word in ("--events", str(data / name)))]
+        files = [*(("--events", name) for name in self.events), *(("--facts", name) for name in self.facts)]
+        return [*self.options, *(word for option, name in files for word in (option, str(data / name)))]
 
     def train_arguments(self, data):
         """What follows `modewatch train`, but for the output."""
@@ -87,6 +89,11 @@ def _turbofan(name):
     )
 
 
+def _split_by_publisher(folder, credit, *options):
+    logs, test_logs = ((f"{folder}/{part}.csv.gz",) for part in ("train", "test"))
+    return Dataset(credit=credit, logs=logs, test_logs=test_logs, options=options)
+
+
 def _air_quality(suffix):
     return Dataset(
         credit="UCI Air Quality (De Vito)",
@@ -133,9 +140,15 @@ DATASETS = {
         options=("--machine", "device", "--time", "date", "--maintenance", "failure"),
         held_out=lambda names, fold: sorted(names)[3::4],
     ),
+    "batteries": _split_by_publisher(
+        "batteries", "HUST lithium cells (features by Wang et al. 2024)", "--run-to-failure"
+    ),
+    "bearings": _split_by_publisher("bearings", "FEMTO bearings (Nectoux et al. 2012)", "--run-to-failure"),
+    "drives": _split_by_publisher("drives", "Backblaze drives (prepared by B. Christoffersen)"),
     "azure": Dataset(
         credit="Microsoft's predictive maintenance sample",
-        logs=("azure/PdM_telemetry.csv",),
+        logs=("azure/PdM_telemetry.csv", "azure/PdM_errors.csv"),
+        facts=("azure/PdM_machines.csv",),
         options=("--machine", "machineID", "--time", "datetime"),
         events=("azure/PdM_failures.csv", "azure/PdM_maint.csv"),
         planned=("comp",),

@@ -19,7 +19,7 @@ from modewatch.models.schema.layout import Layout
 from modewatch.models.sensors import Sensor
 from modewatch.models.stages.change_detection import Confirmation
 from modewatch.models.stages.clock import Clock
-from modewatch.models.stages.means import ROWS, Signals
+from modewatch.models.stages.means import ROWS
 from modewatch.models.stages.surprise import Surprise
 from modewatch.models.summary import Summary
 
@@ -86,7 +86,7 @@ class Model(Record):
             "kinds": True,
             "layout": {"columns", "interval"},
             **dict.fromkeys(("clock", "sensors", "hmm", "chain", "health"), True),
-            "forecasts": {"signals", "phases"},
+            "forecasts": {"signals", "phases", "limit_paths"},
         }
         return fingerprint(self, shaping)
 
@@ -162,12 +162,19 @@ class Model(Record):
             require(
                 all(signal.channel < self._channels for signal in signals.signals), "a signal has no column"
             )
+        for path in forecasts.limit_paths:
+            require(self.health and path.signal.channel < self._channels, "a path has no sensor")
+            require(len(path.shortfalls) == self.hmm.modes, "a path needs a shortfall for each mode")
+        if trees := forecasts.trees:
+            inputs = count_time_inputs(len(self.kinds)) // 3 + ROWS * len(signals.signals) if signals else 0
+            require((trees.inputs < inputs).all(), "a tree reads no input")
+            require(all(kind < len(self.kinds) for kind in trees.clock), "the trees name an unknown kind")
         require(all(0 <= kind < len(self.kinds) for kind in forecasts.kinds), "a forecast has no kind")
         for target in forecasts.targets:
-            self._check_target(target, forecasts.signals, forecasts.phases)
+            self._check_target(target, forecasts)
 
-    def _check_target(self, target: Target, signals: Signals | None, phases: Chain | None) -> None:
-        kinds, bank = len(self.kinds), len(target.bank.means)
+    def _check_target(self, target: Target, forecasts: Forecasts) -> None:
+        kinds, bank, signals = len(self.kinds), len(target.bank.means), forecasts.signals
         named = (*target.ends, *target.censors, *target.age.clock)
         require(all(kind < kinds for kind in named), "a forecast names an unknown kind")
         require(
@@ -178,8 +185,15 @@ class Model(Record):
         times = count_time_inputs(kinds)
         inputs = (times, times + ROWS * sum(signals.centres.shape) if signals else times)
         for blend in (target.whole, target.partial):
-            require(phases or "phases" not in blend.shares, "a phases share needs the phases")
+            require(forecasts.phases or "phases" not in blend.shares, "a phases share needs the phases")
+            require(forecasts.trees or not blend.trees, "a trees share needs the trees")
+            if blend.degradation:
+                fits = signals and blend.degradation.index.size == len(signals.signals) + 1
+                require(fits, "the health index does not fit the signals")
             if blend.trend:
+                require(
+                    all(kind < kinds for kind in blend.trend.clock or ()), "a network names an unknown kind"
+                )
                 require(len(blend.trend.hidden) - 1 in inputs, "the network does not fit its inputs")
                 require(len(blend.trend.prior) == bank, "the network does not fit its bank")
 

@@ -11,10 +11,12 @@ from modewatch.models.condition.limits import with_limits
 from modewatch.models.errors import InputError
 from modewatch.models.model_file import Model
 from modewatch.models.schema.spelling import listed, quoted
+from modewatch.offline_training.condition.data import condition_data
 from modewatch.offline_training.condition.fitting import HealthOptions, fit_health
 from modewatch.offline_training.finishing.finish import finish, with_forecasts
 from modewatch.offline_training.forecasting.data import Choice, ForecastData
 from modewatch.offline_training.forecasting.fitting import fit_forecasts
+from modewatch.offline_training.forecasting.limit_paths import fit_limit_paths
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.logs.reading import match_columns
 from modewatch.offline_training.modes.codes import code_modes
@@ -69,19 +71,31 @@ def train(log: Log, options: TrainingOptions, progress: Progress = lambda _: Non
         progress("Gathering readings into steps")
         limits = with_limits(options.earlier.limits if options.earlier else (), options.limit, log.layout)
         loads, kept = _loads(log, options.load), [*options.keep, *(limit.sensor for limit in limits)]
-        no_forecasts = options.modes_only or bool(limits and not log.layout.kinds and not log.layout.interval)
-        data = prepare(log, options.step, options.planned, [*kept, *loads], no_forecasts, options.seed)
+        data = prepare(log, options.step, options.planned, [*kept, *loads], options.modes_only, options.seed)
+        if not (data.plan.targets or options.modes_only or limits):
+            raise InputError(
+                "no unplanned maintenance follows any reading, so there is nothing to forecast. Give a "
+                "log that has some, declare fewer kinds --planned, give a --limit, or use --modes-only."
+            )
         learned = _learn_modes(data, options, progress)
         chain, occupancy = fit_chain(learned.hmm, data.encoded, data.sequences.bounds, len(data.plan.kinds))
         model = tune_tracker(data, learned.hmm, chain, options.seed)
         forecast_data = ForecastData(data, model, occupancy, options.forecaster, options.seed)
         fitted = fit_forecasts(forecast_data, progress) if data.plan.targets else None
-        model = with_forecasts(model, fitted, options.earlier)
+        if fitted:
+            model = with_forecasts(
+                model, fitted.forecasts, fitted.data.scales.typical_passage, options.earlier
+            )
         progress("Learning what is healthy")
         settings = HealthOptions(
             loads, match_columns(log.layout, kept), options.false_episode_every, options.seed
         )
-        health = fit_health(data, model, log.machines, settings)
+        steps = condition_data(data, model)
+        health = fit_health(data, steps, model, log.machines, settings)
+        if not (fitted or options.modes_only) and (
+            paths := fit_limit_paths(steps, model, health.health.expectations, limits)
+        ):
+            model = with_forecasts(model, *paths, options.earlier)
         return finish(
             model.model_copy(update={"limits": limits}),
             data,

@@ -39,7 +39,7 @@ def add_options(parser: ArgumentParser) -> None:
     )
     model.add_argument(
         "--forecaster",
-        choices=("auto", "age", "chain", "phases", "trend"),
+        choices=("auto", "age", "chain", "phases", "trend", "degradation", "trees"),
         default="auto",
         help="default: auto, which blends them by cross-validation",
     )

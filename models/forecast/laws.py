@@ -7,11 +7,14 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, mod
 from modewatch.models.chain import Chain
 from modewatch.models.forecast.age import AgeLaw
 from modewatch.models.forecast.bank import Bank
+from modewatch.models.forecast.degradation import Degradation
+from modewatch.models.forecast.limit_paths import LimitPath
+from modewatch.models.forecast.trees import ScoreLaw, Trees
 from modewatch.models.forecast.trend import Trend
 from modewatch.models.records import Distribution, Record, require
 from modewatch.models.stages.means import Signals
 
-Method: TypeAlias = Literal["age", "chain", "phases", "trend"]
+Method: TypeAlias = Literal["age", "chain", "phases", "trend", "degradation", "trees"]
 
 
 class Blend(Record):
@@ -19,11 +22,19 @@ class Blend(Record):
 
     shares: dict[Method, NonNegativeFloat]
     trend: Trend | None = None
+    degradation: Degradation | None = None
+    """It takes over from the others for a strange machine, even if its share is 0."""
+    trees: ScoreLaw | None = None
+    imminent: PositiveFloat | None = None
+    """In ticks. The share of `age` shrinks by the others' risk within this time."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         require(abs(sum(self.shares.values()) - 1) < 1e-6, "the shares must sum to 1")
-        require(("trend" in self.shares) == (self.trend is not None), "a trend share needs its network")
+        for method in ("trend", "degradation", "trees"):
+            require(
+                (method in self.shares) == bool(getattr(self, method)), f"{method} needs a share and a fit"
+            )
         return self
 
 
@@ -56,6 +67,9 @@ class Forecasts(Record):
     """Ticks per step of the chain: above 1 when machines spend time switched off."""
     signals: Signals | None = None
     phases: Chain | None = None
+    trees: Trees | None = None
+    limit_paths: tuple[LimitPath, ...] = ()
+    """With these the forecast is of passing a limit, and the headline holds no law of its own."""
     headline: Target
     kinds: dict[int, Target] = Field(default_factory=dict)
     """By index, each kind whose forecast is not the headline itself."""
@@ -63,3 +77,8 @@ class Forecasts(Record):
     @property
     def targets(self) -> tuple[Target, ...]:
         return (self.headline, *self.kinds.values())
+
+    @property
+    def validated(self) -> tuple[Target, ...]:
+        """The targets that past maintenance could be held out for."""
+        return () if self.limit_paths else self.targets

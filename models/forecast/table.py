@@ -80,13 +80,14 @@ def up_to(grid: Floats, ticks: float, whole: bool = True) -> Floats:
 
 
 @exact
-def mix(weights: Floats, table: Floats, share: float, survival: Floats) -> None:
-    """Add to `survival`, (M, G), a share of the product of entry weights and passage table."""
+def mix(weights: Floats, table: Floats, shares: Floats, survival: Floats) -> None:
+    """Add to `survival`, (M, G), each row's share of the product of entry weights and passage table."""
     last, extents = len(table) - 1, np.zeros(len(table), np.int64)
     for law in range(len(table)):
         # Survival only falls, and a narrow law is over long before the table is.
         extents[law] = np.searchsorted(-table[law], -_NEGLIGIBLE)
     for row in range(len(weights)):
+        share = shares[row]
         # Four laws at a time, because loading and storing the curve costs more than the arithmetic.
         for i in range(0, len(table), 4):
             j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Self
 
 import numpy as np
-from pydantic import PositiveFloat, model_validator
+from pydantic import NonNegativeInt, PositiveFloat, model_validator
 
 from modewatch.models.compiled import lean
 from modewatch.models.hmm.vectorising import WIDTH, decay, load, multiply_add, repeat, store
@@ -34,6 +34,8 @@ class Trend(Record):
     """(P,) each law's own log-weight."""
     confidence: PositiveFloat = 1.0
     """The power to which the weights are raised. Held-out forecasts set it, to calibrate the spread."""
+    clock: tuple[NonNegativeInt, ...] | None = None
+    """The kinds that set its own age to zero, if they are not the target's."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -48,7 +50,7 @@ class Trend(Record):
 
     def weights(self, outlook: Outlook, clock: Sequence[int], step: float) -> Floats:
         """(M, P) entry weights."""
-        times = time_inputs(outlook, clock, step, self.life)
+        times = time_inputs(outlook, clock if self.clock is None else self.clock, step, self.life)
         means = (
             outlook.means if self.sees_means(outlook.last_maintenance.shape[1]) else outlook.means[:, :, :0]
         )

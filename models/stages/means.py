@@ -14,6 +14,7 @@ LATEST, SHORT, MEDIUM, LONG, LIFE, BASELINE = range(6)
 """The rows of a machine's means: its newest step, three exponential means, the mean since it was renewed,
 and the mean of its first steps after that."""
 ROWS = 6
+_LIVES_REMEMBERED = 4
 
 
 class Signal(Record):
@@ -69,6 +70,8 @@ class _Averaging(NamedTuple):
     """The open step's signals."""
     settled: int
     """The means of the steps before it."""
+    lives: int
+    """How many whole lives came before, and the running mean of the logarithm of their steps."""
 
 
 class Means(NamedTuple):
@@ -78,6 +81,8 @@ class Means(NamedTuple):
     """(M,) how many steps the means hold."""
     partial: Flags
     """(M,) true when the machine's life began before the means did."""
+    earlier: Floats
+    """(M, 2) how many earlier lives are remembered, and the mean of the logarithm of their steps."""
 
 
 def measure(signals: tuple[Signal, ...], readings: Floats) -> Floats:
@@ -90,6 +95,18 @@ def measure(signals: tuple[Signal, ...], readings: Floats) -> Floats:
         elif signal.compression is not None:
             np.arcsinh(column / signal.compression, out=column)
     return values
+
+
+def step_shares(signals: Signals, steps: Floats, first: Floats) -> Floats:
+    """(ROWS, ...) how much of each mean of so many `steps` comes from the `first` so many."""
+    shares = [1.0 * (first >= steps)]
+    for span in signals.spans:
+        plain = max((span + 1) / 2, 1.0)
+        fading = (1 - 1 / plain) ** np.maximum(steps - np.maximum(first, plain), 0.0)
+        shares.append(np.minimum(first / np.minimum(steps, plain), 1.0) * fading)
+    return np.array(
+        [*shares, first / steps, np.minimum(first / np.minimum(steps, np.ceil(signals.baseline)), 1.0)]
+    )
 
 
 @inlined
@@ -120,6 +137,12 @@ def _fold(plan: _Averaging, counts: Floats, opened: Floats, settled: Floats, out
             target[signal] = moved if counts[signal] < last and not np.isnan(moved) else source[signal]
 
 
+@inlined
+def _remember(lives: Floats, steps: float) -> None:
+    lives[0] = min(lives[0] + 1, _LIVES_REMEMBERED)
+    lives[1] += (np.log(steps + 1) - lives[1]) / lives[0]
+
+
 @exact
 def _average(
     plan: _Averaging,
@@ -129,15 +152,20 @@ def _average(
     values: Floats,
     beliefs: Floats,
     out: Floats,
-) -> tuple[Floats, Flags]:
+) -> tuple[Floats, Flags, Floats]:
     size = values.shape[1] + beliefs.shape[1]
     held, partial = np.empty(len(values)), np.empty(len(values), np.bool_)
-    scratch = np.empty(ROWS * size)
+    scratch, earlier = np.empty(ROWS * size), np.empty((len(values), 2))
     for row in range(len(values)):
         state = states[steps.machine[row]]
         counts, opened = state[plan.counts : plan.counts + size], state[plan.opened : plan.opened + size]
         settled = state[plan.settled : plan.settled + ROWS * size]
+        lives = state[plan.lives : plan.lives + 2]
+        if np.isnan(lives[0]):
+            lives[:] = 0.0
         if restarts[row]:
+            if state[plan.partial] == 0 and not steps.first[row]:
+                _remember(lives, state[plan.steps])
             state[plan.steps] = counts[:] = settled[:] = 0.0
             state[plan.partial] = restarts[row] < 0
         elif steps.elapsed[row]:
@@ -151,7 +179,8 @@ def _average(
         if len(out):
             _fold(plan, counts, opened, settled, out[row])
         held[row], partial[row] = state[plan.steps] + any_known(steps.readings[row]), state[plan.partial] > 0
-    return held, partial
+        earlier[row, 0], earlier[row, 1] = lives[0], lives[1]
+    return held, partial, earlier
 
 
 class RunningMeans:
@@ -168,7 +197,13 @@ class RunningMeans:
             np.array([1.0, *(min(1.0, 2 / (span + 1)) for span in signals.spans), 0.0, 0.0]),
             np.array([np.inf] * BASELINE + [signals.baseline]),
             **blocks.declare(
-                "means", steps=1, partial=1, counts=self._size, opened=self._size, settled=ROWS * self._size
+                "means",
+                steps=1,
+                partial=1,
+                counts=self._size,
+                opened=self._size,
+                settled=ROWS * self._size,
+                lives=2,
             ),
         )
 
@@ -177,8 +212,8 @@ class RunningMeans:
         out = np.empty((len(beliefs) if wanted else 0, ROWS * self._size))
         values = measure(self._signals, steps.readings)
         beliefs = beliefs if self._averages else np.empty((len(beliefs), 0))
-        held, partial = _average(self._plan, states, steps, restarts, values, beliefs, out)
-        return Means(out.reshape(len(out), ROWS, self._size), held, partial)
+        counted = _average(self._plan, states, steps, restarts, values, beliefs, out)
+        return Means(out.reshape(len(out), ROWS, self._size), *counted)
 
     def mark_partial(self, states: Floats, machines: Flags) -> None:
         states[machines, self._plan.partial] = 1.0

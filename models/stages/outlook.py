@@ -33,6 +33,10 @@ class Outlook(NamedTuple):
     """How many steps of readings the means hold."""
     partial: Flags
     """True when the machine's present life began before its readings did."""
+    earlier: Floats
+    """(M, 2) how many earlier lives are remembered, and the mean of the logarithm of their steps."""
+    paths: Floats
+    """(M, limits, numbers) how each sensor that is forecast to a limit moves."""
     resumed: Floats
     """When it came back from a long silence, in which it may have had maintenance unseen."""
     doubt: Floats

@@ -10,6 +10,7 @@ from modewatch.models.condition.episodes import EpisodeFinder, Episodes
 from modewatch.models.condition.health import Health
 from modewatch.models.condition.judging import Judge, Moments
 from modewatch.models.condition.sensor_checks import Checked, SensorChecks
+from modewatch.models.forecast.limit_paths import PathFollower
 from modewatch.models.model_file import Kind, Model
 from modewatch.models.records import Flags, Floats
 from modewatch.models.stages.outlook import Outlook
@@ -44,6 +45,7 @@ class ConditionStages:
         names = [column.name for column in columns]
         self._judge = Judge(blocks, self.assessor.witnesses, model.limits, names, health)
         self.episodes = EpisodeFinder(blocks)
+        self._paths = PathFollower(blocks, model.forecasts.limit_paths if model.forecasts else ())
         self._risks = HorizonRisks(model, model.forecasts) if model.forecasts else None
 
     def check(self, states: Floats, steps: Steps) -> Checked:
@@ -72,7 +74,11 @@ class ConditionStages:
         )
         # Where a machine counts its own time, its age is known after any silence.
         resumed = checked.resumed if model.clock.origin is None else outlook.resumed
-        outlook = outlook._replace(resumed=resumed, doubt=assessment.excursions.doubt)
+        worn_for = steps.elapsed if model.clock.gaps_advance else np.minimum(steps.elapsed, 1)
+        paths = self._paths.advance(
+            states, steps._replace(marks=repaired.marks, elapsed=worn_for), outlook.mode
+        )
+        outlook = outlook._replace(resumed=resumed, doubt=assessment.excursions.doubt, paths=paths)
         risks, ages = np.zeros((len(steps.time), 2)), np.full(len(steps.time), np.nan)
         if self._risks and model.forecasts:
             risks, ages = self._risks(outlook), outlook.age(model.forecasts.headline.age.clock)

@@ -7,17 +7,15 @@ import numpy as np
 
 from modewatch.models.errors import InputError
 from modewatch.models.forecast import table
-from modewatch.models.forecast.laws import Blend, Forecasts, Method, Target
+from modewatch.models.forecast.laws import Forecasts, Target
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats
 from modewatch.models.stages.outlook import Outlook
-from modewatch.models.tracking.methods import METHODS
+from modewatch.models.tracking.curves import TargetCurves
 
 _LONGEST_PASSAGE_TO_A_MODE = 1e7
 """In steps."""
 _BATCH = 2048
-_BELOW_HALF = 0.49
-_AGE_ALONE = Blend(shares={"age": 1.0})
 
 
 class Forecast(NamedTuple):
@@ -33,60 +31,6 @@ class Forecast(NamedTuple):
     """(M, horizons) E[min(T, horizon)]."""
 
 
-class _TargetCurves:
-    """One target's survival curves, as the blend of its forecasters.
-
-    Given rising `times`, a curve has only those points, which is far cheaper.
-    """
-
-    def __init__(
-        self, model: Model, forecasts: Forecasts, target: Target, times: Sequence[float] = ()
-    ) -> None:
-        self._ticks = table.make_grid(forecasts.end)
-        self.grid = np.append(0.0, self._ticks + 1) if forecasts.between_readings else self._ticks
-        self._target, whole = target, not forecasts.between_readings
-        self._points = np.array([table.at(self.grid, time / forecasts.tick, whole) for time in times])
-        self._methods = {name: method(model, forecasts, target) for name, method in METHODS.items()}
-        self._tables: dict[Method, Floats] = {}
-
-    def survival(self, outlook: Outlook, age_alone: bool = False) -> Floats:
-        """(M, G) P(T > t)."""
-        survival = self._by_situation(outlook, age_alone)
-        if not age_alone and len(rows := np.flatnonzero(outlook.doubt > 0)):
-            trusting, doubt = survival[rows], outlook.doubt[rows, None]
-            mixed = trusting + doubt * (self._by_situation(outlook.take(rows), True) - trusting)
-            # Doubt widens a forecast, but never puts off its median or any earlier quantile.
-            survival[rows] = np.minimum(mixed, np.maximum(trusting, _BELOW_HALF))
-        return survival
-
-    def _by_situation(self, outlook: Outlook, age_alone: bool) -> Floats:
-        # Just after a renewal there is no reading to go by.
-        situation = np.where((outlook.steps == 0) | age_alone, 2, outlook.partial)
-        survival = np.zeros((len(situation), len(self._points) or len(self.grid)))
-        for index, blend in enumerate((self._target.whole, self._target.partial, _AGE_ALONE)):
-            rows = situation == index
-            if rows.all():
-                return self._blend(blend, outlook, survival)
-            if rows.any():
-                survival[rows] = self._blend(blend, outlook.take(rows), survival[rows])
-        return survival
-
-    def _blend(self, blend: Blend, outlook: Outlook, survival: Floats) -> Floats:
-        for method, share in blend.shares.items():
-            table.mix(self._methods[method].weights(outlook, blend), self._table(method), share, survival)
-        return survival
-
-    def _table(self, method: Method) -> Floats:
-        if method not in self._tables:
-            survival = self._methods[method].table(self._ticks)
-            certain = np.ones((len(survival), len(self.grid) - len(self._ticks)))
-            survival = np.hstack([certain, survival])
-            if len(self._points):
-                survival = (survival[:, None, :] * self._points).sum(axis=2)
-            self._tables[method] = np.ascontiguousarray(survival)
-        return self._tables[method]
-
-
 class Forecaster:
     """`kind` is an index into the model's kinds; None asks for the headline, any unplanned kind."""
 
@@ -98,7 +42,7 @@ class Forecaster:
             [(None, model.forecasts.headline), *model.forecasts.kinds.items()]
         )
         self._target_curves = {
-            key: _TargetCurves(model, model.forecasts, law) for key, law in self._targets.items()
+            key: TargetCurves(model, model.forecasts, law) for key, law in self._targets.items()
         }
         self._grid = self._target_curves[None].grid
         self._readers: dict[tuple[float | None, tuple[float, ...]], _CurveReader] = {}
@@ -111,9 +55,13 @@ class Forecaster:
 
     def name(self, kind: int | None = None, partial: bool = False) -> str:
         """The forecasters in the blend, the largest share first, such as "trend+age"."""
+        if self._forecasts.limit_paths:
+            return "degradation"
         target = self._targets[self._key(kind)]
         shares = (target.partial if partial else target.whole).shares
-        return "+".join(sorted(shares, key=lambda method: -shares[method]))
+        return "+".join(
+            sorted((method for method in shares if shares[method]), key=lambda method: -shares[method])
+        )
 
     def survival(
         self, outlook: Outlook, kind: int | None = None, *, age_alone: bool = False
@@ -185,7 +133,7 @@ class HorizonRisks:
 
     def __init__(self, model: Model, forecasts: Forecasts) -> None:
         horizons = model.horizons.critical, model.horizons.warning
-        self._curves = _TargetCurves(model, forecasts, forecasts.headline, horizons)
+        self._curves = TargetCurves(model, forecasts, forecasts.headline, horizons)
 
     def __call__(self, outlook: Outlook) -> Floats:
         """(M, 2) within the warning and the critical horizon."""
@@ -203,7 +151,7 @@ class ModeForecaster:
 
     def forecast(self, outlook: Outlook) -> Forecast:
         survival = np.zeros((len(outlook.time), len(self._grid)))
-        table.mix(outlook.belief, self._table, 1.0, survival)
+        table.mix(outlook.belief, self._table, np.ones(len(survival)), survival)
         return self._reader.read(survival)
 
 

@@ -214,6 +214,8 @@ class Tracker:
             means=means.values,
             steps=means.steps,
             partial=means.partial,
+            earlier=means.earlier,
+            paths=np.empty((count, 0, 0)),
             resumed=unknown,
             doubt=np.zeros(count),
             condition=none,

@@ -15,7 +15,7 @@ from modewatch.models.schema.spelling import counted, listed
 from modewatch.models.stages.state import StateBlocks
 from modewatch.models.tracking.reasons import channel_names
 from modewatch.offline_training.condition.baselines import fit_baselines, no_baselines
-from modewatch.offline_training.condition.data import ConditionData, condition_data, group_means
+from modewatch.offline_training.condition.data import ConditionData, group_means
 from modewatch.offline_training.condition.expectations import fit_expectations
 from modewatch.offline_training.condition.habits import fit_habits
 from modewatch.offline_training.condition.ranges import fit_limits, fit_spreads, no_ranges
@@ -44,11 +44,10 @@ class FittedHealth(NamedTuple):
 
 
 def fit_health(
-    log: TrainingData, model: Model, machines: Sequence[str], options: HealthOptions
+    log: TrainingData, data: ConditionData, model: Model, machines: Sequence[str], options: HealthOptions
 ) -> FittedHealth:
     """The model has its modes and horizons."""
-    data, names, run_to_failure = (
-        condition_data(log, model),
+    names, run_to_failure = (
         channel_names(model),
         model.layout.run_to_failure,
     )

@@ -61,12 +61,28 @@ def _condition(model: Model, health: Health) -> list[str]:
     return lines
 
 
+def _limit_paths(model: Model, forecasts: Forecasts) -> list[str]:
+    """None for a model that learned from maintenance."""
+    shapes = {(path.sensor, path.operator): path.growth for path in forecasts.limit_paths}
+    lines = ["Forecast: the time until a limit is passed, since the log holds no failure to learn from."]
+    for limit in model.limits:
+        growth = shapes.get((limit.sensor, limit.operator))
+        shape = "a path that speeds up" if growth else "a straight path"
+        how = (
+            "is not forecast; retraining adds it"
+            if growth is None
+            else f"by {shape}, at each machine's own rate"
+        )
+        lines.append(f"  {limit.sensor} {limit.operator} {limit.value:.12g} {how}.")
+    return lines if shapes else []
+
+
 def _forecasts(model: Model, forecasts: Forecasts) -> list[str]:
-    lines = ["Forecasts (held-out score in nats, lower is better):"]
+    lines = _limit_paths(model, forecasts) or ["Forecasts (held-out score in nats, lower is better):"]
     for target, validation in zip(forecasts.targets, model.summary.validation, strict=False):
         shares = sorted(target.whole.shares.items(), key=lambda item: -item[1])
         scores = ", ".join(f"{name} {score:.3f}" for name, score in validation.scores.items())
-        blend = " + ".join(f"{share:.0%} {name}" for name, share in shares)
+        blend = " + ".join(f"{share:.0%} {name}" for name, share in shares if share)
         events = f"{validation.events} events" + (", which is few" if validation.events < _FEW_EVENTS else "")
         lines += [
             f"  {validation.kind or 'next maintenance'}: {blend}, learned from {events}",

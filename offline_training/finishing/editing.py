@@ -30,6 +30,13 @@ def edited(
     horizons = {"warning": warning or model.horizons.warning, "critical": critical or model.horizons.critical}
     fields = {name: getattr(model, name) for name in Model.model_fields}
     fields["layout"] = with_facts(model.layout, several(facts))
+    if model.forecasts and (paths := model.forecasts.limit_paths):
+        followed = {(path.sensor, path.operator) for path in paths}
+        if not followed & {(limit.sensor, limit.operator) for limit in limits}:
+            raise InputError(
+                f"the model forecasts only the limit on {paths[0].sensor}, so that must stay. "
+                "To do without it, train again."
+            )
     try:
         return Model.model_validate({**fields, "modes": modes, "horizons": horizons, "limits": limits})
     except ValidationError as error:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from modewatch.models.forecast.laws import Forecasts
 from modewatch.models.model_file import Mode, Model, Severity
 from modewatch.models.records import Floats
 from modewatch.models.summary import PassageCurve, Summary
@@ -15,11 +16,14 @@ from modewatch.offline_training.preparation.preparing import TrainingData
 from modewatch.offline_training.sensors.naming import LONGEST_NAME, describe_modes
 
 
-def with_forecasts(model: Model, fitted: FittedForecasts | None, earlier: Model | None) -> Model:
-    if not fitted:
-        return model
-    horizons = earlier.horizons if earlier and earlier.forecasts else urgency.horizons(fitted.data)
-    return model.model_copy(update={"forecasts": fitted.forecasts, "horizons": horizons})
+def with_forecasts(model: Model, forecasts: Forecasts, life: float, earlier: Model | None) -> Model:
+    """`life` is a typical one, in the log's unit."""
+    horizons = (
+        earlier.horizons
+        if earlier and earlier.forecasts
+        else urgency.horizons(life, forecasts.tick, model.layout)
+    )
+    return model.model_copy(update={"forecasts": forecasts, "horizons": horizons})
 
 
 def finish(

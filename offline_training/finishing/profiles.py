@@ -8,9 +8,9 @@ from modewatch.models.model_file import Model
 from modewatch.models.records import Floats
 from modewatch.models.summary import ModeProfile, PassageCurve, SensorProfile
 from modewatch.models.tracking.forecaster import Forecaster
+from modewatch.offline_training.forecasting.blending import passage_curve
 from modewatch.offline_training.forecasting.data import ForecastData
 from modewatch.offline_training.forecasting.examples import Examples
-from modewatch.offline_training.forecasting.validation.blending import passage_curve
 from modewatch.offline_training.preparation.preparing import TrainingData
 
 _MOST_COMPARED = 5000

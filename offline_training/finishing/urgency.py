@@ -6,6 +6,7 @@ from modewatch.models.condition.judging import DUE_RISK
 from modewatch.models.model_file import Horizons, Severity
 from modewatch.models.records import Flags
 from modewatch.models.schema.durations import rounded
+from modewatch.models.schema.layout import Layout
 from modewatch.offline_training.forecasting.data import ForecastData
 from modewatch.offline_training.forecasting.validation.scores import kaplan_meier
 
@@ -14,9 +15,9 @@ _WARNING_SHARE, _CRITICAL_SHARE = 0.15, 0.05
 _OFTEN, _NEARLY_CERTAIN = 1 / 3, 0.75
 
 
-def horizons(data: ForecastData) -> Horizons:
+def horizons(life: float, tick: float, layout: Layout) -> Horizons:
     warning, critical = (
-        rounded(max(share * data.scales.typical_passage, least * data.tick), data.model.layout)
+        rounded(max(share * life, least * tick), layout)
         for share, least in ((_WARNING_SHARE, 2), (_CRITICAL_SHARE, 1))
     )
     return Horizons(warning=warning, critical=critical)

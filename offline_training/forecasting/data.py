@@ -9,7 +9,9 @@ from modewatch.models.forecast.laws import Method
 from modewatch.models.forecast.table import make_grid
 from modewatch.models.model_file import Model
 from modewatch.models.records import Flags, Floats, Ints
+from modewatch.offline_training.forecasting.settings import VALIDATION
 from modewatch.offline_training.forecasting.validation.folds import Fold, make_folds
+from modewatch.offline_training.forecasting.validation.scores import outlast_the_log
 from modewatch.offline_training.histories.follow_up import TimeScales
 from modewatch.offline_training.histories.passages import Passages, TargetSpec
 from modewatch.offline_training.histories.sequences import ModeSequences
@@ -50,6 +52,15 @@ class ForecastData:
     @property
     def tick(self) -> float:
         return self.scales.ticks.size
+
+    @property
+    def near(self) -> float:
+        """The time within which alerts matter most."""
+        return max(VALIDATION.near * self.scales.typical_passage, 2 * self.tick)
+
+    @property
+    def outlasting(self) -> bool:
+        return outlast_the_log(self.passages(self.log.sequences.row, self.headline))
 
     @cached_property
     def grid(self) -> Floats:

@@ -11,15 +11,7 @@ from modewatch.models.schema.events import Events
 from modewatch.models.stages.means import ROWS, Signals
 from modewatch.models.stages.outlook import Outlook
 from modewatch.models.tracking.tracker import Tracker
-
-_MOST_EXAMPLES = 120_000
-_MOST_NUMBERS = 10_000_000
-_HUGE_LOG = 100_000_000
-_MOST_REPLAYED = 1_500_000
-_ENTRIES = 3000
-_ENTRIES_PER_LIFE = 12
-_PER_ENTRY = 12
-_EARLIER_MARKS = 16
+from modewatch.offline_training.forecasting.settings import SAMPLING
 
 
 class TrackerStages(NamedTuple):
@@ -52,11 +44,13 @@ class ExampleSampler:
         features = ROWS * (len(model.layout.columns) + model.hmm.modes)
         self._model, self._events, self._columns = model, events, columns
         # A huge log needs the memory itself.
-        room = 0.5 if events.values.size > _HUGE_LOG else 1.0
-        self._kept = random.random(count) < room * min(_MOST_EXAMPLES, _MOST_NUMBERS // features) / count
+        room = 0.5 if events.values.size > SAMPLING.huge_log else 1.0
+        self._kept = (
+            random.random(count) < room * min(SAMPLING.examples, SAMPLING.numbers // features) / count
+        )
         self._replay: tuple[Ints, Events, Flags] | None = None
         if model.kinds:
-            self._replay = _late_entries(events, life, int(room * _ENTRIES), random)
+            self._replay = _late_entries(events, life, int(room * SAMPLING.entries), random)
 
     def collect(self, stages: TrackerStages) -> Examples:
         model, (signals, phases) = self._model, stages
@@ -85,20 +79,27 @@ def _late_entries(
 ) -> tuple[Ints, Events, Flags]:
     """Histories entered at random rows, each as a machine of its own. Half know their earlier marks."""
     count, length = len(events.time), int(1.5 * life) + 2
-    entries = int(np.clip(min(_ENTRIES_PER_LIFE * count / life, _MOST_REPLAYED / length), 4, most))
+    entries = int(
+        np.clip(min(SAMPLING.entries_per_life * count / life, SAMPLING.replayed_rows / length), 4, most)
+    )
     starts = np.sort(random.integers(0, count, entries))
     history = np.searchsorted(events.machine, [events.machine[starts], events.machine[starts] + 1])
     marked = np.flatnonzero(events.marks)
     parts, kept, dated = [], [], []
     for start, first, end in zip(starts.tolist(), *history.tolist(), strict=True):
-        earlier = marked[np.searchsorted(marked, first) : np.searchsorted(marked, start)][-_EARLIER_MARKS:]
+        earlier = marked[np.searchsorted(marked, first) : np.searchsorted(marked, start)][
+            -SAMPLING.earlier_marks :
+        ]
         earlier = earlier[: len(earlier) * random.integers(2)]
         seen = np.arange(min(end - start, length))
         parts += [np.concatenate([earlier, start + seen])]
         dated += [np.arange(len(parts[-1])) < len(earlier)]
         # A forecast changes fastest over the first few readings, so those are sampled most densely.
         chance = 1 / (seen + life / 10)
-        kept += [np.zeros(len(earlier), np.bool_), random.random(len(seen)) < chance * _PER_ENTRY / 2]
+        kept += [
+            np.zeros(len(earlier), np.bool_),
+            random.random(len(seen)) < chance * SAMPLING.examples_per_entry / 2,
+        ]
     rows = np.concatenate(parts)
     replay = events.take(rows)._replace(machine=np.repeat(np.arange(entries), [len(s) for s in parts]))
     replay.values[np.concatenate(dated)] = np.nan

@@ -1,15 +1,19 @@
 """Fitting all of a model's forecasts."""
 
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import NamedTuple
 
 from modewatch.models.forecast.laws import Forecasts
 from modewatch.models.summary import Validation
 from modewatch.offline_training.forecasting.data import ForecastData
 from modewatch.offline_training.forecasting.examples import Examples, ExampleSampler, TrackerStages
-from modewatch.offline_training.forecasting.fitters import FITTERS, Fitter
-from modewatch.offline_training.forecasting.situations import Situation, TargetData
-from modewatch.offline_training.forecasting.targets import FittedTarget, TargetFitter
+from modewatch.offline_training.forecasting.fitter import Fitter
+from modewatch.offline_training.forecasting.fitters import FITTERS
+from modewatch.offline_training.forecasting.signals import candidate_signals
+from modewatch.offline_training.forecasting.situations import TargetData, situations
+from modewatch.offline_training.forecasting.targets import TargetFitter
+from modewatch.offline_training.forecasting.trend.fitter import rate_examples
 
 
 class FittedForecasts(NamedTuple):
@@ -24,17 +28,12 @@ def fit_forecasts(data: ForecastData, progress: Callable[[str], None]) -> Fitted
     specs = data.log.plan.targets
     sampler = ExampleSampler(data.model, data.log.events, data.log.columns, data.scales.life, data.seed)
     fitters = {method: fitter(data, sampler) for method, fitter in FITTERS.items() if fitter.applies(data)}
-    headline = _follow_log(data, sampler, fitters.values(), progress)
-    examples, target_fitter = headline[0].target.examples, TargetFitter(data, fitters)
-    fits: dict[int | None, FittedTarget] = {}
-    # The headline comes last: it bounds its kinds' risks, so it must use the sensors if any of them does.
-    for key in sorted(specs, key=lambda key: key is None):
-        progress(f"Trying forecasters for {specs[key].title} on {data.folds_in_words}")
-        must_use = key is None and any(fits[kind].uses_sensors for kind in data.headline.ends if kind in fits)
-        fits[key] = target_fitter.fit(
-            headline if key is None else TargetData(data, specs[key], examples).situations(),
-            test_sensors=data.choice == "auto" and not must_use,
-        )
+    examples = _follow_log(data, sampler, fitters.values(), progress)
+    progress(f"Trying forecasters on {data.folds_in_words}")
+    keys = sorted(specs, key=lambda key: key is not None)
+    targets = [TargetData(data, specs[key], examples) for key in keys]
+    fitted = TargetFitter(data, fitters).fit(*situations(targets, len(data.model.kinds)))
+    fits = dict(zip(keys, fitted, strict=True))
     blends = [blend for fit in fits.values() for blend in (fit.target.whole, fit.target.partial)]
     shared = [fitter.shared_fields(examples.stages, blends) for fitter in fitters.values()]
     forecasts = Forecasts(
@@ -57,13 +56,16 @@ def fit_forecasts(data: ForecastData, progress: Callable[[str], None]) -> Fitted
 
 def _follow_log(
     data: ForecastData, sampler: ExampleSampler, fitters: Collection[Fitter], progress: Callable[[str], None]
-) -> list[Situation]:
-    """The headline's situations, with examples from the tracker's stages that serve it best."""
-    options = [TrackerStages()]
+) -> Examples:
+    """From the tracker's stages that the forecasters need, with the signals that serve the headline best."""
+    stages, log = TrackerStages(), data.log
     for fitter in fitters:
-        options = [added for stages in options for added in fitter.add_stages(stages, progress)]
+        stages = fitter.add_stages(stages, progress)
     progress("Following the machines through the log")
-    followed = (TargetData(data, data.headline, sampler.collect(stages)).situations() for stages in options)
-    if len(options) == 1:
-        return next(followed)
-    return max(followed, key=lambda situations: sum(fitter.rate_stages(situations[0]) for fitter in fitters))
+    if not any(fitter.reads_means for fitter in fitters):
+        return sampler.collect(stages)
+    found = candidate_signals(
+        log.layout, log.sensors, log.sequences.readings, data.occupancy, data.scales.life
+    )
+    followed = (sampler.collect(stages._replace(signals=signals)) for signals in found)
+    return next(followed) if len(found) == 1 else max(followed, key=partial(rate_examples, data))

@@ -1,5 +1,6 @@
 """One forecast's examples and outcomes, split into machines with whole lives and those met in mid-life."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,20 +8,11 @@ import numpy as np
 from modewatch.models.records import Ints
 from modewatch.offline_training.forecasting.data import ForecastData
 from modewatch.offline_training.forecasting.examples import Examples
+from modewatch.offline_training.forecasting.settings import VALIDATION
 from modewatch.offline_training.forecasting.trend.bank_weights import make_bank
-from modewatch.offline_training.forecasting.validation.scores import kaplan_meier
+from modewatch.offline_training.forecasting.validation.scores import outlast_the_log
 from modewatch.offline_training.forecasting.validation.trials import Trial
 from modewatch.offline_training.histories.passages import TargetSpec
-
-_OUTLASTING = 0.1
-"""When more than this share of passages outlasts the log, the law's tail is unknown."""
-_NEAR = 0.05
-"""Where events are also rare, the far future would drown the near one that alerts rest on. So each example
-is followed for this share of a life, or with probability 1/x for x times as long (in tests, 1/x²).
-Being random, this censoring biases nothing."""
-_SCARCE_EVENTS, _RARELY_OBSERVED = 40, 0.3
-_LEAST_WHOLE = 0.3
-"""Whole lives get a forecast of their own when they hold this share of the observed passages."""
 
 
 class TargetData:
@@ -28,49 +20,33 @@ class TargetData:
 
     def __init__(self, data: ForecastData, spec: TargetSpec, examples: Examples) -> None:
         self._data, self.spec, self.examples = data, spec, examples
-        self._passages = data.passages(examples.row, spec)
+        self.passages = self._taught = self.judged = data.passages(examples.row, spec)
+        self.life = data.log.follow_up.life_numbers(spec.ends, spec.censors)[examples.row]
         self.lives = data.log.follow_up.lives(data.log.bounds, spec, examples.row)
         self.events = int(self.lives.ended.sum())
-        remaining, observed = self._passages.take(examples.natural)
-        outlasting = bool(kaplan_meier(remaining, observed, np.quantile(remaining, [0.98]))[0] > _OUTLASTING)
-        self.reach = max(remaining.max() / data.tick, 1.0) if outlasting else None
-        self.bank = make_bank(remaining / data.tick, outlasting)
+        natural = self.passages.take(examples.natural)
+        self.reach = max(natural.remaining.max() / data.tick, 1.0) if outlast_the_log(natural) else None
+        self.bank = make_bank(natural.remaining / data.tick, outlasting=bool(self.reach))
         self._bank_table = self.bank.table(data.grid)
-        self.rare = outlasting and (self.events < _SCARCE_EVENTS or observed.mean() < _RARELY_OBSERVED)
-        self.scarce = self.events < _SCARCE_EVENTS * (5 if self.rare else 1)
-        self._taught = self._judged = self._passages
-        if self.rare:
-            near = max(_NEAR * data.scales.typical_passage, 2 * data.tick)
+        if self.reach:
             factor = 1 / (1 - np.random.default_rng(data.seed).random(len(examples.row)))
-            self._taught = self._passages.within(data.scales.ticks.end_of(near * factor))
-            self._judged = self._passages.within(data.scales.ticks.end_of(near * np.sqrt(factor)))
+            self._taught = self.passages.within(data.scales.ticks.end_of(data.near * factor))
+            self.judged = self.passages.within(data.scales.ticks.end_of(data.near * np.sqrt(factor)))
 
-    def situations(self) -> list["Situation"]:
-        """Whole lives and then partial ones, or all together where either is scarce."""
-        partial, natural = self.examples.outlook.partial, self.examples.natural
-        observed = self._passages.observed & natural
-        # With several kinds, a late entry's next life is whole but lacks the other kinds' ages.
-        whole = ~partial & (natural | (len(self._data.model.kinds) > 1))
-        both = [self._situation(np.flatnonzero(whole), True), self._situation(np.flatnonzero(partial), False)]
-        testable = all(len(situation.trial.tested) > 1 for situation in both)
-        if testable and np.sum(observed & whole) >= _LEAST_WHOLE * np.sum(observed):
-            return both
-        return [self._situation(np.arange(len(natural)), True)]
-
-    def _situation(self, rows: Ints, main: bool) -> "Situation":
+    def situation(self, rows: Ints) -> "Situation":
         data, examples = self._data, self.examples
         trial = Trial(
             examples.machine[rows],
             examples.time[rows],
             self._taught.take(rows),
-            self._judged.take(rows),
+            self.judged.take(rows),
             data.folds,
             data.grid,
             data.scales.ticks,
             self._bank_table,
             data.log.follow_up,
         )
-        return Situation(self, rows, trial, main)
+        return Situation(self, rows, trial)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +57,31 @@ class Situation:
     rows: Ints
     """Of the target's examples."""
     trial: Trial
-    main: bool
-    """True for the first situation, which is the one that validation reports."""
 
     @property
     def tests(self) -> list[Ints]:
         """The examples that each fold is tested on."""
         return [self.rows[tested] for tested in self.trial.tests]
+
+    @property
+    def row_weight(self) -> float:
+        """What the log-likelihood of one tested row counts for, since the rows of a life miss together."""
+        rows = np.concatenate(self.tests)
+        lives = self.target.life[rows[self.target.judged.observed[rows]]]
+        return VALIDATION.outcomes_per_life * len(np.unique(lives)) / max(len(lives), 1)
+
+
+def situations(targets: Sequence[TargetData], kinds: int) -> list[list[Situation]]:
+    """Every target for whole lives and then for partial ones, or for all together where either is scarce.
+
+    The first target is the headline.
+    """
+    examples = targets[0].examples
+    partial, observed = examples.outlook.partial, targets[0].passages.observed & examples.natural
+    # With several kinds, a late entry's next life is whole but lacks the other kinds' ages.
+    whole = ~partial & (examples.natural | (kinds > 1))
+    parts = [np.flatnonzero(whole), np.flatnonzero(partial)]
+    testable = all(len(targets[0].situation(rows).trial.tested) > 1 for rows in parts)
+    if not testable or np.sum(observed & whole) < VALIDATION.least_whole * np.sum(observed):
+        parts = [np.arange(len(partial))]
+    return [[target.situation(rows) for target in targets] for rows in parts]

@@ -1,19 +1,15 @@
-"""Fitting one forecast, the headline or a kind's: trying each forecaster, then blending them."""
+"""Fitting the forecasts, the headline's and each kind's: trying each forecaster, then blending them."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from modewatch.models.forecast.laws import Blend, Method, Target
 from modewatch.models.summary import Validation
+from modewatch.offline_training.forecasting.blending import BlendFitter
 from modewatch.offline_training.forecasting.data import ForecastData
-from modewatch.offline_training.forecasting.fitters import Candidate, Fitter
+from modewatch.offline_training.forecasting.fitter import Candidate, Fitter
+from modewatch.offline_training.forecasting.settings import VALIDATION
 from modewatch.offline_training.forecasting.situations import Situation
-from modewatch.offline_training.forecasting.validation.blending import BlendFitter
-from modewatch.offline_training.forecasting.validation.scores import paired_gain
-
-_LEAST_GAIN = 0.02
-"""In nats per observed passage: what the sensors must add, however sure the gain is."""
-_LEAST_PREVIEW_SHARE = 0.15
 
 Candidates: TypeAlias = dict[Method, Candidate]
 
@@ -26,79 +22,107 @@ class FittedTarget(NamedTuple):
 
 
 class TargetFitter:
+    """Each list has an item for every target, the headline first."""
+
     def __init__(self, data: ForecastData, fitters: Mapping[Method, Fitter]) -> None:
         self._data, self._fitters = data, fitters
+        self._imminent = max(VALIDATION.imminent * data.scales.typical_passage / data.tick, 1.0)
 
-    def fit(self, situations: Sequence[Situation], *, test_sensors: bool) -> FittedTarget:
-        """With `test_sensors`, the sensors are used only if they clearly help in the main situation."""
-        main, target = situations[0], situations[0].target
-        tried = self._with_sensors(main)
-        by_times = self._without_sensors(main) if test_sensors else {}
-        uses_sensors = not test_sensors or _clearly_better(main, tried, by_times)
-        usable = self._with_the_rest(main, tried) if uses_sensors else by_times
-        whole = partial = self._blend(main, usable)
-        for other in situations[1:]:
-            if uses_sensors:
-                partial = self._blend(other, self._with_the_rest(other, self._with_sensors(other)))
-            else:
-                partial = self._blend(other, self._without_sensors(other))
-        record = Target(
+    def fit(self, main: Sequence[Situation], *others: Sequence[Situation]) -> list[FittedTarget]:
+        tried, by_times = self._with_sensors(main), [Candidates() for _ in main]
+        if self._data.choice == "auto" and any(own.target.events >= VALIDATION.few_lives for own in main):
+            by_times = self._without_sensors(main)
+        uses = [self._sensors_help(*own) for own in zip(main, tried, by_times, strict=True)]
+        # The headline bounds its kinds' risks, so it must use the sensors if any of them does.
+        uses[0] = any(
+            own and set(at.target.spec.ends) <= set(self._data.headline.ends)
+            for own, at in zip(uses, main, strict=True)
+        )
+        usable = self._usable(main, uses, tried, by_times)
+        whole = partial = list(map(self._blend, main, usable))
+        for other in others:
+            by_times = self._without_sensors(other) if not all(uses) else by_times
+            found = self._usable(other, uses, self._with_sensors(other) if any(uses) else tried, by_times)
+            partial = list(map(self._blend, other, found))
+        return [
+            FittedTarget(
+                self._record(situation, whole[index], partial[index]),
+                uses[index],
+                self._blend_fitter(situation, tried[index] | usable[index]).validation(
+                    whole[index].shares, self._data.folds_in_words
+                ),
+            )
+            for index, situation in enumerate(main)
+        ]
+
+    def _with_sensors(self, situations: Sequence[Situation]) -> list[Candidates]:
+        tried = {name: own.try_all(situations) for name, own in self._fitters.items() if own.in_sensor_test}
+        return [dict(zip(tried, found, strict=True)) for found in zip(*tried.values(), strict=True)]
+
+    def _without_sensors(self, situations: Sequence[Situation]) -> list[Candidates]:
+        tried = {
+            name: found
+            for name, own in self._fitters.items()
+            if (found := own.try_without_sensors(situations))
+        }
+        return [dict(zip(tried, found, strict=True)) for found in zip(*tried.values(), strict=True)]
+
+    def _sensors_help(self, situation: Situation, tried: Candidates, by_times: Candidates) -> bool:
+        if not by_times or situation.target.events < VALIDATION.few_lives:
+            return True
+        gain = self._blend_fitter(situation, by_times).loss() - self._blend_fitter(situation, tried).loss()
+        return gain > VALIDATION.least_gain * float(situation.trial.judged.observed.mean())
+
+    def _usable(
+        self,
+        situations: Sequence[Situation],
+        uses: list[bool],
+        tried: list[Candidates],
+        by_times: list[Candidates],
+    ) -> list[Candidates]:
+        return [
+            self._with_the_rest(situation, tried[index]) if uses[index] else by_times[index]
+            for index, situation in enumerate(situations)
+        ]
+
+    def _with_the_rest(self, situation: Situation, tried: Candidates) -> Candidates:
+        """A forecaster is left out if its preview shows that it is not worth fitting."""
+        for method, fitter in self._fitters.items():
+            if method in tried:
+                continue
+            if method != self._data.choice and (preview := fitter.preview(situation)):
+                shares = self._blend_fitter(situation, tried | {method: Candidate(preview)}).shares()
+                if shares.get(method, 0.0) <= VALIDATION.least_preview_share:
+                    continue
+            tried = tried | {method: fitter.try_out(situation)}
+        return tried
+
+    def _blend(self, situation: Situation, candidates: Candidates) -> Blend:
+        if (choice := self._data.choice) != "auto":
+            candidates = {choice: candidates[choice]}
+        shares = self._blend_fitter(situation, candidates).shares()
+        fields = {
+            name: value for method in shares for name, value in candidates[method].blend_fields().items()
+        }
+        return Blend(shares=shares, imminent=self._imminent, **fields)
+
+    def _blend_fitter(self, situation: Situation, candidates: Candidates) -> BlendFitter:
+        return BlendFitter(
+            situation, {name: found.held_out for name, found in candidates.items()}, self._imminent
+        )
+
+    def _record(self, main: Situation, whole: Blend, partial: Blend) -> Target:
+        target = main.target
+        return Target(
             ends=target.spec.ends,
             censors=target.spec.censors,
             reach=target.reach,
             bank=target.bank,
             whole=whole,
             partial=partial,
-            **{name: value for f in self._fitters.values() for name, value in f.target_fields(main).items()},
+            **{
+                name: value
+                for own in self._fitters.values()
+                for name, value in own.target_fields(main).items()
+            },
         )
-        validation = _blend_fitter(main, tried | usable).validation(
-            whole.shares, target.spec.name, target.events, self._data.folds_in_words
-        )
-        return FittedTarget(record, uses_sensors, validation)
-
-    def _with_sensors(self, situation: Situation) -> Candidates:
-        tried: Candidates = {}
-        for method, fitter in self._fitters.items():
-            if fitter.in_sensor_test:
-                tried |= self._try(method, situation, tried)
-        return tried
-
-    def _with_the_rest(self, situation: Situation, tried: Candidates) -> Candidates:
-        for method, fitter in self._fitters.items():
-            if not fitter.in_sensor_test:
-                tried = tried | self._try(method, situation, tried)
-        return tried
-
-    def _without_sensors(self, situation: Situation) -> Candidates:
-        tried = {method: fitter.try_without_sensors(situation) for method, fitter in self._fitters.items()}
-        return {method: candidate for method, candidate in tried.items() if candidate}
-
-    def _try(self, method: Method, situation: Situation, rivals: Candidates) -> Candidates:
-        """The forecaster's candidate, or none if its preview shows that it is not worth fitting."""
-        fitter = self._fitters[method]
-        if method != self._data.choice and (preview := fitter.preview(situation)):
-            shares = _blend_fitter(situation, rivals | {method: Candidate(preview)}).shares()
-            if shares.get(method, 0.0) <= _LEAST_PREVIEW_SHARE:
-                return {}
-        return {method: fitter.try_out(situation)}
-
-    def _blend(self, situation: Situation, candidates: Candidates) -> Blend:
-        if (choice := self._data.choice) != "auto":
-            candidates = {choice: candidates[choice]}
-        # A few events cannot show how badly a sharp forecast may miss.
-        shares = _blend_fitter(situation, candidates).shares(doubt=1 / (situation.target.events + 1))
-        fields = {
-            name: value for method in shares for name, value in candidates[method].blend_fields().items()
-        }
-        return Blend(shares=shares, **fields)
-
-
-def _clearly_better(situation: Situation, candidates: Candidates, rivals: Candidates) -> bool:
-    trial = situation.trial
-    ours, theirs = (_blend_fitter(situation, side).best() for side in (candidates, rivals))
-    gain, error = paired_gain(ours, theirs, trial.clusters)
-    return gain > max(error, _LEAST_GAIN * trial.observed_share)
-
-
-def _blend_fitter(situation: Situation, candidates: Candidates) -> BlendFitter:
-    return BlendFitter(situation.trial, {method: found.held_out for method, found in candidates.items()})

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from modewatch.models.errors import InputError
 from modewatch.models.model_file import Kind
 from modewatch.models.schema.durations import duration
 from modewatch.models.schema.layout import Layout
@@ -26,9 +25,9 @@ def plan_forecasts(
     seen = [kind for kind in range(len(names)) if bounds.occurrences([kind]).any()]
     unplanned = tuple(kind for kind in range(len(names)) if kind not in planned)
     if not follow_up.event_counts(bounds, unplanned).any():
-        raise InputError(
-            "no unplanned maintenance follows any reading, so there is nothing to forecast. "
-            "Give a log that has some, declare fewer kinds --planned, or use --modes-only."
+        # Every known kind then puts a sensor back on its path to a limit.
+        return ForecastPlan(
+            tuple(Kind(name=name, planned=kind in planned) for kind, name in enumerate(names)), {}, []
         )
 
     def target(name: str | None, ends: tuple[int, ...]) -> TargetSpec:

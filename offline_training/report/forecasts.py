@@ -14,6 +14,8 @@ _USES = {
     "chain": "the present mode",
     "phases": "the modes, and how far the machine is through them",
     "trend": "a learned function of age, modes and running means",
+    "degradation": "a health index, and the rate at which this machine moves along its path",
+    "trees": "boosted trees over ages and running means",
     "blend": "the forecast in use",
 }
 _CLEAR_GAIN = 1.05
@@ -43,7 +45,7 @@ class ForecastSection(NamedTuple):
 def forecast_sections(model: Model) -> list[ForecastSection]:
     if not model.forecasts:
         return []
-    pairs = zip(model.forecasts.targets, model.summary.validation, strict=True)
+    pairs = zip(model.forecasts.validated, model.summary.validation, strict=True)
     return [_describe(model, target, validation, model.forecasts.tick) for target, validation in pairs]
 
 

@@ -74,5 +74,5 @@ def _has_summary(model: Model) -> bool:
         bool(summary.modes)
         and all([len(sensor.shares) for sensor in sensors] == levels for sensors in profiles)
         and all(len(c.times) == len(c.observed) == len(c.modelled) > 1 and c.times[-1] > 0 for c in curves)
-        and len(summary.validation) == len(model.forecasts.targets if model.forecasts else ())
+        and len(summary.validation) == len(model.forecasts.validated if model.forecasts else ())
     )

@@ -4,8 +4,8 @@ import numpy as np
 
 from modewatch.models.forecast.bank import Bank
 from modewatch.models.records import Floats, Ints
+from modewatch.offline_training.forecasting.settings import NETWORK
 
-_LAWS = 40
 _ROUNDS = 12
 
 
@@ -16,7 +16,7 @@ def make_bank(durations: Floats, outlasting: bool) -> Bank:
     """
     longest = 1.3 * durations.max() + 2
     offset = max(float(np.median(durations)) / 10, longest / 2000, 1.0)
-    means = offset * np.expm1(np.linspace(0, np.log1p(longest / offset), _LAWS))
+    means = offset * np.expm1(np.linspace(0, np.log1p(longest / offset), NETWORK.laws))
     spreads = 0.7 * np.gradient(means)
     if outlasting:
         means[-1], spreads[-1] = 6 * longest, 2 * longest

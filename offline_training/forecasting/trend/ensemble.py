@@ -9,19 +9,18 @@ from scipy.optimize import minimize_scalar
 
 from modewatch.models.compiled import in_parallel
 from modewatch.models.forecast.trend import Trend, mixtures, network_outputs
-from modewatch.models.records import Floats, Ints
-from modewatch.models.stages.means import BASELINE, LONG, ROWS
+from modewatch.models.records import Floats
+from modewatch.models.stages.means import LONG, ROWS
+from modewatch.offline_training.forecasting.settings import NETWORK
+from modewatch.offline_training.forecasting.situations import Situation
 from modewatch.offline_training.forecasting.trend.bank_weights import mode_mixtures
 from modewatch.offline_training.forecasting.trend.inputs import Inputs, View
-from modewatch.offline_training.forecasting.trend.network import Schedule, fit_network
-from modewatch.offline_training.forecasting.validation.folds import everything
+from modewatch.offline_training.forecasting.trend.network import Lesson, Schedule, fit_network
+from modewatch.offline_training.forecasting.validation.folds import Fold, everything
 from modewatch.offline_training.forecasting.validation.scores import likelihood
-from modewatch.offline_training.forecasting.validation.trials import HeldOut, Trial
+from modewatch.offline_training.forecasting.validation.trials import HeldOut
 
-MEMBERS = 4
-_MOST_SCORED = 6000
-_USUAL_EVENTS = 100
-"""The designs' decay is for this many events. Fewer hold the weights back more, and more hold them less."""
+_MOST_SCORED = 4000
 
 
 class Design(NamedTuple):
@@ -30,141 +29,128 @@ class Design(NamedTuple):
     noise: float
 
 
-_ALL = tuple(range(ROWS))
-_DRIFT = Design(View(_ALL, slow=True), decay=0.015, noise=0.05)
-_FINE_DRIFT = Design(View(_ALL, slow=True, whiten=True), decay=0.003, noise=0.0)
-_BROAD = Design(View(_ALL[:BASELINE]), decay=0.015, noise=0.0)
-_PENALISED = Design(View(_ALL), decay=0.05, noise=0.1)
-_RECENT = Design(View(_ALL[:LONG], every_age=False), decay=0.3, noise=0.1)
-_GUARDED_DRIFT = Design(View(_ALL, every_age=False, slow=True), decay=0.1, noise=0.1)
+DRIFT = Design(View(ROWS, slow=True), decay=0.003, noise=0.0)
+"""Flexible, on the few directions in which the signals drift. It suits steady wear."""
+BROAD = Design(View(ROWS), decay=0.05, noise=0.1)
+RECENT = Design(View(LONG, every_age=False), decay=0.3, noise=0.1)
+"""Stiff, and blind to what could tell one life from another. It suits rare events."""
+DESIGNS = (DRIFT, BROAD, RECENT)
+TIMES_ALONE = Design(View(0), decay=0.03, noise=0.0)
 
-
-def designs(scarce: bool, thorough: bool) -> tuple[Design, ...]:
-    """Flexible networks on a few directions suit steady wear. Scarce events need strong penalties."""
-    if scarce:
-        return (_RECENT, _GUARDED_DRIFT, _RECENT._replace(decay=1.0), _DRIFT)[: 4 if thorough else 2]
-    return (_DRIFT, _BROAD, _FINE_DRIFT, _PENALISED, _RECENT)[: 5 if thorough else 2]
-
-
-def times_alone(scarce: bool) -> Design:
-    return Design(View((), every_age=not scarce), decay=0.03 if scarce else 0.01, noise=0.0)
-
-
-class Ensemble(NamedTuple):
-    members: tuple[Design, ...]
-    confidence: float
-    held_out: HeldOut
+Members = tuple[Design, ...]
 
 
 class EnsembleSelector:
+    """For several targets over the same examples, the headline first. They share the hidden layers."""
+
     def __init__(
-        self, trial: Trial, prepare: Callable[[View], Inputs], life: float, events: int, seed: int
+        self, situations: Sequence[Situation], prepare: Callable[[View], Inputs], life: float, seed: int
     ) -> None:
-        self._trial, self._prepare, self._life, self._seed = trial, cache(prepare), life, seed
-        self._decay_factor = (_USUAL_EVENTS / max(events, 1)) ** (1.0 if events < _USUAL_EVENTS else 0.5)
-        self._updates = int(np.clip(min(len(trial.time) // 3, 1000 + 40 * events), 600, 5000))
-        self._outputs = cache(self._try)
-
-    def select(self, candidates: Sequence[Design]) -> Ensemble:
-        """Add members one by one, each time of the design that helps most. A design may repeat."""
-        stride = 1 + len(self._trial.tested) // _MOST_SCORED
-        members: list[Design] = []
-        confidence = 1.0
-        for _ in range(MEMBERS if len(candidates) > 1 else 1):
-            if len(members) < 2:
-                scored = [(self._calibrate([*members, design], stride), design) for design in candidates]
-                (_, confidence), best = min(scored, key=lambda pair: pair[0])
-            else:
-                best = min(candidates, key=lambda design: self._loss([*members, design], stride)(confidence))
-            members.append(best)
-        confidence = self._calibrate(members, stride)[1]
-        weights = self._weights(self._averaged(members, 1), confidence)
-        return Ensemble(tuple(members), confidence, HeldOut(weights, [self._trial.bank_table] * len(weights)))
-
-    def fit(self, ensemble: Ensemble) -> Trend:
-        """The ensemble's networks, fitted to all rows and set side by side as one."""
-        rows, outcome = self._trial.training(everything(len(self._trial.folds[0].cut)))
-        prior, members = self._prior(outcome), (ensemble.members * MEMBERS)[:MEMBERS]
-        fits = in_parallel(
-            lambda member: self._fit(members[member], rows, outcome, prior, 100 + member), range(MEMBERS)
+        self._trials, self._prepare = [own.trial for own in situations], cache(prepare)
+        self._life, self._seed, headline = life, seed, situations[0].target
+        self._clock, ratio = headline.spec.clock, NETWORK.usual_events / max(headline.events, 1)
+        self._decay_factor, trial = max(ratio, ratio**0.5), self._trials[0]
+        updates = min(
+            len(trial.time) // 3, NETWORK.fewest_updates + NETWORK.updates_per_event * headline.events
         )
-        hidden = [
-            self._prepare(design.view).unfold(weights)
-            for design, (weights, _) in zip(members, fits, strict=True)
-        ]
-        biases = np.sum([output[-1] for _, output in fits], axis=0)
-        output = np.vstack([*(output[:-1] for _, output in fits), biases]) / MEMBERS
+        self._updates = int(np.clip(updates, NETWORK.fewest_updates, NETWORK.most_updates))
+        self._stride = 1 + len(trial.tested) // _MOST_SCORED
+        self._outputs, self._final = cache(self._try), cache(self._fit_to_all)
+
+    def select(self, target: int, designs: Sequence[Design]) -> tuple[Members, float]:
+        """The members and their confidence. Each is of the design that helps most, which may repeat."""
+        members: Members = ()
+        confidence = 1.0
+        for _ in range(NETWORK.members if len(designs) > 1 else 1):
+            options = [(*members, design) for design in designs]
+            if len(members) < 2:
+                (_, confidence), members = min((self._calibrate(target, own), own) for own in options)
+            else:
+                members = min(options, key=lambda own: self._loss(target, own)(confidence))
+        return members, self._calibrate(target, members)[1]
+
+    def held_out(self, target: int, members: Members, confidence: float) -> HeldOut:
+        weights = self._weights(target, self._averaged(target, members, 1), confidence)
+        return HeldOut(weights, [self._trials[target].bank_table] * len(weights))
+
+    def fit(self, target: int, members: Members, confidence: float) -> Trend:
+        """The members, fitted to all rows and set side by side as one network."""
+        members = (members * NETWORK.members)[: NETWORK.members]
+        draws = [(design, members[:place].count(design)) for place, design in enumerate(members)]
+        fits = in_parallel(self._final, draws)
+        outputs = [output[target] for _, output in fits]
+        output = np.vstack([*(own[:-1] for own in outputs), np.sum([own[-1] for own in outputs], axis=0)])
         return Trend(
             life=self._life,
-            hidden=_shortened(np.hstack(hidden)),
-            output=_shortened(output),
-            prior=prior,
-            confidence=ensemble.confidence,
+            # Six decimals are more than the fit knows, and halve the model file.
+            hidden=np.round(np.hstack([hidden for hidden, _ in fits]), 6),
+            output=np.round(output / len(members), 6),
+            prior=self._lessons[-1][target].prior,
+            confidence=confidence,
+            clock=self._clock,
         )
 
     @cached_property
-    def _folds(self) -> list[tuple[Ints, Ints, Floats]]:
-        """Each fold's training rows, their outcomes, and the prior over the laws."""
-        return [
-            (rows, outcome, self._prior(outcome))
-            for rows, outcome in map(self._trial.training, self._trial.folds)
-        ]
+    def _lessons(self) -> list[list[Lesson]]:
+        """Each target's, for each fold and then for all rows."""
+        folds = self._trials[0].folds
+        return [self._taught(fold) for fold in (*folds, everything(len(folds[0].cut)))]
 
-    def _prior(self, outcome: Ints) -> Floats:
-        prior: Floats = np.log(
-            mode_mixtures(np.ones((len(outcome), 1)), outcome, self._trial.bank_likelihoods)[0]
-        )
-        return prior
+    def _taught(self, fold: Fold) -> list[Lesson]:
+        lessons = []
+        for trial in self._trials:
+            rows, outcome = trial.training(fold)
+            prior = np.log(mode_mixtures(np.ones((len(outcome), 1)), outcome, trial.bank_likelihoods)[0])
+            lessons.append(Lesson(rows, outcome, trial.bank_likelihoods, prior))
+        return lessons
 
-    def _fit(
-        self, design: Design, rows: Ints, outcome: Ints, prior: Floats, draw: int
-    ) -> tuple[Floats, Floats]:
+    def _fit(self, design: Design, lessons: list[Lesson], draw: int) -> tuple[Floats, Floats]:
         inputs = self._prepare(design.view)
         schedule = Schedule(self._updates, design.decay * self._decay_factor, design.noise * inputs.noisy)
-        return fit_network(
-            inputs.values, rows, outcome, self._trial.bank_likelihoods, prior, schedule, (self._seed, draw)
-        )
+        return fit_network(inputs.values, lessons, schedule, (self._seed, draw))
 
-    def _try(self, design: Design) -> list[Floats]:
-        """The design's outputs at each fold's test rows."""
-        values, folds, tests = self._prepare(design.view).values, self._folds, self._trial.tests
+    def _fit_to_all(self, draw: tuple[Design, int]) -> tuple[Floats, Floats]:
+        design, number = draw
+        hidden, outputs = self._fit(design, self._lessons[-1], 100 + number)
+        return self._prepare(design.view).unfold(hidden), outputs
 
-        def fold(index: int) -> Floats:
+    def _try(self, design: Design) -> list[list[Floats]]:
+        """The design's outputs at each fold's test rows, for each target."""
+        values, tests, lessons = self._prepare(design.view).values, self._trials[0].tests, self._lessons
+
+        def fold(index: int) -> list[Floats]:
             tested = values[tests[index]].astype(np.float64)
-            return network_outputs(
-                *self._fit(design, *folds[index], index), tested, np.empty((len(tested), 0))
-            )
+            hidden, outputs = self._fit(design, lessons[index], index)
+            return [network_outputs(hidden, output, tested, np.empty((len(tested), 0))) for output in outputs]
 
-        return in_parallel(fold, range(len(folds)))
+        return in_parallel(fold, range(len(tests)))
 
-    def _averaged(self, members: Sequence[Design], stride: int) -> list[Floats]:
+    def _averaged(self, target: int, members: Members, stride: int) -> list[Floats]:
         folds = zip(*map(self._outputs, members), strict=True)
-        return [np.mean([outputs[::stride] for outputs in fold], axis=0) for fold in folds]
+        return [np.mean([outputs[target][::stride] for outputs in fold], axis=0) for fold in folds]
 
-    def _weights(self, outputs: list[Floats], confidence: float) -> list[Floats]:
-        return [
-            mixtures(rows, prior, confidence) for rows, (*_, prior) in zip(outputs, self._folds, strict=True)
-        ]
+    def _weights(self, target: int, outputs: list[Floats], confidence: float) -> list[Floats]:
+        folds = zip(outputs, self._lessons, strict=False)
+        return [mixtures(rows, lessons[target].prior, confidence) for rows, lessons in folds]
 
-    def _loss(self, members: Sequence[Design], stride: int) -> Callable[[float], float]:
+    def _loss(self, target: int, members: Members) -> Callable[[float], float]:
         """The held-out outcomes' negative log-likelihood, as a function of the confidence."""
-        outcome = np.concatenate([self._trial.outcome[rows[::stride]] for rows in self._trial.tests])
-        outputs, likelihoods = self._averaged(members, stride), self._trial.bank_likelihoods
+        trial, outputs = self._trials[target], self._averaged(target, members, self._stride)
+        outcome = np.concatenate([trial.outcome[rows[:: self._stride]] for rows in trial.tests])
 
         def loss(confidence: float) -> float:
-            weights = np.concatenate(self._weights(outputs, confidence))
-            return -float(np.log(likelihood(weights, likelihoods, outcome)).sum())
+            weights = np.concatenate(self._weights(target, outputs, confidence))
+            return -float(np.log(likelihood(weights, trial.bank_likelihoods, outcome)).sum())
 
         return loss
 
-    def _calibrate(self, members: Sequence[Design], stride: int) -> tuple[float, float]:
+    def _calibrate(self, target: int, members: Members) -> tuple[float, float]:
         """The least loss, and the confidence that gives it."""
+        loss = self._loss(target, members)
         best = minimize_scalar(
-            self._loss(members, stride), bounds=(0.05, 1.6), method="bounded", options={"xatol": 0.03}
+            lambda power: loss(np.exp(power)),
+            bounds=np.log([0.01, 1.6]),
+            method="bounded",
+            options={"xatol": 0.1},
         )
-        return float(best.fun), float(best.x)
-
-
-def _shortened(weights: Floats) -> Floats:
-    """Six decimals are more than the fit knows, and halve the model file."""
-    return np.round(weights, 6)
+        return float(best.fun), float(np.exp(best.x))

@@ -8,22 +8,21 @@ from scipy.linalg import eigh
 from modewatch.models.records import Floats
 from modewatch.models.stages.means import LATEST, MEDIUM, ROWS, SHORT, Signals
 from modewatch.models.stages.outlook import Outlook
+from modewatch.offline_training.forecasting.settings import NETWORK
 
-_SLOWER_THAN_NOISE = 5.0
-"""A direction is wear when its running mean varies this many times more than white noise would make it."""
-_WHITENING_FLOOR = 0.05
 _OWN_AGE = slice(3, 9)
 
 
 class View(NamedTuple):
-    means: tuple[int, ...]
-    """Rows of the running means. Those that hardly change in a life can be misused to tell lives apart."""
+    means: int
+    """How many rows of the running means. The last change so little that they can tell lives apart."""
     every_age: bool = True
     """Each kind's age, besides the forecast's own and that since any kind. These too can be misused so."""
     slow: bool = False
-    """See only the directions in which the signals drift, instead of every signal and belief."""
-    whiten: bool = False
-    """Stretch the small differences between the inputs, such as a mean's rise over its baseline."""
+    """See only the directions in which the signals drift, instead of every signal and belief.
+
+    The small differences between those inputs, such as a mean's rise over its baseline, are stretched.
+    """
 
 
 class Inputs:
@@ -33,7 +32,7 @@ class Inputs:
         mapping = ages
         if view.means:
             directions = _slow_directions(outlook, signals) if view.slow else np.eye(outlook.means.shape[2])
-            chosen = np.kron(np.eye(ROWS)[:, view.means], directions)
+            chosen = np.kron(np.eye(ROWS)[:, : view.means], directions)
             mapping = np.hstack([ages, np.vstack([np.zeros((times.shape[1], chosen.shape[1])), chosen])])
         self._centre = raw.mean(axis=0)
         raw -= self._centre
@@ -41,9 +40,9 @@ class Inputs:
         del raw
         spread = values.std(axis=0)
         scale = np.diag(np.where(spread > 1e-9, 1 / np.maximum(spread, 0.1), 0.0))
-        if view.whiten:
+        if view.slow:
             variances, axes = np.linalg.eigh(scale @ (values.T @ values / len(values)) @ scale)
-            scale = scale @ (axes / np.sqrt(variances + _WHITENING_FLOOR)) @ axes.T
+            scale = scale @ (axes / np.sqrt(variances + NETWORK.whitening_floor)) @ axes.T
         self._mapping = mapping @ scale
         self.values = (values @ scale).astype(np.float32)
         self.noisy = (np.arange(len(scale)) >= ages.shape[1]).astype(np.float32)
@@ -70,6 +69,6 @@ def _slow_directions(outlook: Outlook, signals: Signals) -> Floats:
     ratios, directions = eigh(drift, quick.T @ quick / len(quick) + 0.02 * np.eye(count))
     rate = 2 / (short + 1)
     of_white_noise = (2 - rate) / (2 * (1 - rate) ** 2 * medium)
-    kept = directions[:, -max(1, int(np.sum(ratios > _SLOWER_THAN_NOISE * of_white_noise))) :]
+    kept = directions[:, -max(1, int(np.sum(ratios > NETWORK.slower_than_noise * of_white_noise))) :]
     kept = kept / np.sqrt(np.einsum("sd,st,td->d", kept, drift, kept) + 1e-12)
     return np.vstack([kept, np.zeros((len(signals.centres), kept.shape[1]))])

@@ -1,5 +1,6 @@
 """Fitting the `trend` network by the likelihood of the passage times."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +17,10 @@ from modewatch.models.forecast.trend import (
     spread_weight,
 )
 from modewatch.models.records import Flags, Floats, Ints
+from modewatch.offline_training.forecasting.settings import NETWORK
 
 Singles = NDArray[np.float32]
-_BATCH = 64
-_RATE = 0.008
-_LEAST_OBSERVED = 0.25
+_BATCH, _RATE = NETWORK.batch, NETWORK.rate
 
 
 class Schedule(NamedTuple):
@@ -31,16 +31,23 @@ class Schedule(NamedTuple):
     """The spread of the noise that is added to each input."""
 
 
+class Lesson(NamedTuple):
+    """What one target teaches."""
+
+    rows: Ints
+    """Of the inputs."""
+    outcome: Ints
+    likelihoods: Floats
+    prior: Floats
+
+
 def fit_network(
-    inputs: Singles,
-    rows: Ints,
-    outcome: Ints,
-    likelihoods: Floats,
-    prior: Floats,
-    schedule: Schedule,
-    seed: tuple[int, int],
+    inputs: Singles, lessons: Sequence[Lesson], schedule: Schedule, seed: tuple[int, int]
 ) -> tuple[Floats, Floats]:
-    """The hidden and output weights, biases last, from these rows of the inputs and their outcomes."""
+    """One hidden layer, and an output layer for each lesson, all with their biases last.
+
+    The first lesson gets every other update and the rest take turns, so more of them cost no more time.
+    """
     random = np.random.default_rng(seed)
     count = inputs.shape[1]
     hidden = random.normal(0, 0.5 / np.sqrt(count), (count + 1, UNITS))
@@ -48,38 +55,53 @@ def fit_network(
     output = random.normal(0, 0.05, (UNITS + 1, OUTPUTS))
     output[:, SHAPES:] = output[-1] = 0.0
     output[-1, SHARPNESS] = -1.0
-    weights = hidden.astype(np.float32), output.astype(np.float32)
-    if len(rows):
+    weights = hidden.astype(np.float32), np.array([output] * len(lessons), np.float32)
+    if len(lessons[0].rows):
         noise = random.standard_normal((1024, count), np.float32) * schedule.noise
-        picks, shares = _draw(outcome < len(likelihoods) // 2, (schedule.updates, _BATCH), random)
-        shifts = random.integers(0, len(noise) - _BATCH, schedule.updates)
-        shapes = law_shapes(len(prior))
+        turns, others = np.arange(schedule.updates), len(lessons) - 1
+        turns = turns % 2 * (1 + turns // 2 % others) if others else 0 * turns
+        picks, outcomes = np.empty((2, schedule.updates, _BATCH), np.int64)
+        shares = np.empty(picks.shape)
+        for index, lesson in enumerate(lessons):
+            own, observed = turns == index, lesson.outcome < len(lesson.likelihoods) // 2
+            drawn, shares[own] = _draw(observed, (int(own.sum()), _BATCH), random)
+            picks[own], outcomes[own] = lesson.rows[drawn], lesson.outcome[drawn]
+        batches = _Batches(
+            turns, picks, outcomes, shares, random.integers(0, len(noise) - _BATCH, len(turns))
+        )
+        likelihoods, priors = (
+            np.array([own.likelihoods for own in lessons]),
+            np.array([own.prior for own in lessons]),
+        )
         _descend(
-            inputs,
-            rows[picks],
-            outcome[picks],
-            shares,
-            likelihoods,
-            prior,
-            shapes,
-            *weights,
-            noise,
-            shifts,
-            schedule.decay,
+            inputs, batches, likelihoods, priors, law_shapes(priors.shape[1]), *weights, noise, schedule.decay
         )
     return weights[0].astype(np.float64), weights[1].astype(np.float64)
+
+
+class _Batches(NamedTuple):
+    """A row for each update."""
+
+    lesson: Ints
+    picks: Ints
+    outcomes: Ints
+    shares: Floats
+    noise: Ints
+    """Where the batch's noise starts."""
 
 
 def _draw(observed: Flags, shape: tuple[int, int], random: np.random.Generator) -> tuple[Ints, Floats]:
     """Rows and their weights, scaled so that the loss is per observed passage. Scarce ones are drawn more."""
     ended, censored = np.flatnonzero(observed), np.flatnonzero(~observed)
-    if len(ended) >= _LEAST_OBSERVED * len(observed) or not len(ended):
+    if len(ended) >= NETWORK.least_observed * len(observed) or not len(ended):
         return random.integers(0, len(observed), shape), np.full(
             shape, len(observed) / (len(ended) or len(observed))
         )
-    chosen = random.random(shape) < _LEAST_OBSERVED
+    chosen = random.random(shape) < NETWORK.least_observed
     picks = np.where(chosen, random.choice(ended, shape), random.choice(censored, shape))
-    return picks, np.where(chosen, 1 / _LEAST_OBSERVED, len(censored) / len(ended) / (1 - _LEAST_OBSERVED))
+    return picks, np.where(
+        chosen, 1 / NETWORK.least_observed, len(censored) / len(ended) / (1 - NETWORK.least_observed)
+    )
 
 
 @inlined
@@ -155,32 +177,29 @@ def _adam(weights: Singles, gradient: Singles, moments: Singles, decay: float, r
 @exact
 def _descend(
     inputs: Singles,
-    picks: Ints,
-    outcomes: Ints,
-    shares: Floats,
+    batches: _Batches,
     likelihoods: Floats,
-    prior: Floats,
+    priors: Floats,
     shapes: Floats,
     hidden: Singles,
-    output: Singles,
+    outputs: Singles,
     noise: Singles,
-    shifts: Ints,
     decay: float,
 ) -> None:
     """Adam on small batches, its rate warming up and then falling to zero."""
-    count = inputs.shape[1]
+    count, updates = inputs.shape[1], len(batches.lesson)
     batch = np.ones((_BATCH, count + 1), np.float32)
-    hidden_moments, output_moments = (
-        np.zeros((2, hidden.size), np.float32),
-        np.zeros((2, output.size), np.float32),
-    )
-    for update in range(len(picks)):
+    hidden_moments = np.zeros((2, hidden.size), np.float32)
+    output_moments = np.zeros((len(outputs), 2, outputs[0].size), np.float32)
+    for update in range(updates):
+        lesson, picks, first = batches.lesson[update], batches.picks[update], batches.noise[update]
         for row in range(_BATCH):
             for index in range(count):
-                batch[row, index] = inputs[picks[update, row], index] + noise[shifts[update] + row, index]
+                batch[row, index] = inputs[picks[row], index] + noise[first + row, index]
+        outcomes, shares, output = batches.outcomes[update], batches.shares[update], outputs[lesson]
         by_hidden, by_output = batch_gradient(
-            batch, outcomes[update], shares[update], likelihoods, prior, shapes, hidden, output
+            batch, outcomes, shares, likelihoods[lesson], priors[lesson], shapes, hidden, output
         )
-        pace = _RATE * min((update + 1) / 50, 1.0) * (1 - update / len(picks))
-        _adam(output, by_output, output_moments, decay, pace)
+        pace = _RATE * min((update + 1) / 50, 1.0) * (1 - update / updates)
+        _adam(output, by_output, output_moments[lesson], decay, pace)
         _adam(hidden, by_hidden, hidden_moments, decay, pace)

@@ -30,6 +30,10 @@ def everything(machines: int) -> Fold:
     return Fold(np.full(machines, np.inf), np.full(machines, np.inf))
 
 
+def thinned(rows: Ints, most: int) -> Ints:
+    return rows[:: 1 + len(rows) // most]
+
+
 def make_folds(machine: Ints, time: Floats, events: Ints, seed: int) -> tuple[list[Fold], str]:
     """Folds over readings sorted by machine and time, and their description. `events` is per machine."""
     machines, sizes = len(events), np.bincount(machine, minlength=len(events))

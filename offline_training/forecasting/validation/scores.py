@@ -3,6 +3,7 @@
 import numpy as np
 
 from modewatch.models.records import Flags, Floats, Ints
+from modewatch.offline_training.forecasting.settings import VALIDATION
 from modewatch.offline_training.histories.passages import Passages, Ticks
 
 LEAST_LIKELIHOOD = 1e-7
@@ -16,6 +17,11 @@ def kaplan_meier(durations: Floats, observed: Flags, times: Floats) -> Floats:
     survival = np.cumprod(1 - np.bincount(index, observed, minlength=len(distinct)) / at_risk)
     result: Floats = np.append(1.0, survival)[np.searchsorted(distinct, times, side="right")]
     return result
+
+
+def outlast_the_log(passages: Passages) -> bool:
+    """Whether so many passages do that the law's tail is unknown."""
+    return bool(kaplan_meier(*passages, np.quantile(passages.remaining, [0.98]))[0] > VALIDATION.outlasting)
 
 
 def outcomes(passages: Passages, grid: Floats, ticks: Ticks) -> Ints:
@@ -38,9 +44,8 @@ def likelihood(weights: Floats, likelihoods: Floats, outcome: Ints) -> Floats:
     return result
 
 
-def paired_gain(better: Floats, worse: Floats, cluster: Ints) -> tuple[float, float]:
-    """The mean gain in log-likelihood, and its standard error when each cluster's rows move together."""
-    gains = np.log(better / worse)
+def paired_gain(gains: Floats, cluster: Ints) -> tuple[float, float]:
+    """The mean gain, and its standard error when each cluster's rows move together."""
     mean = float(gains.mean())
     sums = np.bincount(np.unique(cluster, return_inverse=True)[1], gains - mean)
     return mean, float(np.sqrt(sums @ sums * len(sums) / max(len(sums) - 1, 1)) / len(gains))

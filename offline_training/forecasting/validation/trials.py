@@ -7,13 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from modewatch.models.records import Floats, Ints
-from modewatch.offline_training.forecasting.validation.folds import Fold
+from modewatch.offline_training.forecasting.settings import VALIDATION
+from modewatch.offline_training.forecasting.validation.folds import Fold, thinned
 from modewatch.offline_training.forecasting.validation.scores import likelihood, outcome_likelihoods, outcomes
 from modewatch.offline_training.histories.follow_up import FollowUp
 from modewatch.offline_training.histories.passages import Passages, Ticks
-
-_MOST_TESTED = 6000
-"""Rows per fold. Neighbouring readings are so alike that more would add little."""
 
 
 class HeldOut(NamedTuple):
@@ -21,6 +19,8 @@ class HeldOut(NamedTuple):
 
     weights: list[Floats]
     tables: list[Floats]
+    claims: list[Floats] | None = None
+    """The part of the other forecasters' shares that it takes over."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Trial:
     machine: Ints
     time: Floats
     taught: Passages
-    passages: Passages
+    judged: Passages
     """What tests are judged by. It may be censored earlier than what training is `taught`."""
     folds: list[Fold]
     grid: Floats
@@ -42,7 +42,7 @@ class Trial:
     def tests(self) -> list[Ints]:
         """Each fold's test rows."""
         rows = [np.flatnonzero(fold.tests(self.machine, self.time)) for fold in self.folds]
-        return [tested[:: 1 + len(tested) // _MOST_TESTED] for tested in rows]
+        return [thinned(tested, VALIDATION.tested) for tested in rows]
 
     @cached_property
     def tested(self) -> Ints:
@@ -50,23 +50,11 @@ class Trial:
 
     @cached_property
     def outcome(self) -> Ints:
-        return outcomes(self.passages, self.grid, self.ticks)
-
-    @property
-    def observed_share(self) -> float:
-        return float(self.passages.observed.mean())
+        return outcomes(self.judged, self.grid, self.ticks)
 
     @cached_property
     def bank_likelihoods(self) -> Floats:
         return outcome_likelihoods(self.bank_table)
-
-    @cached_property
-    def clusters(self) -> Ints:
-        """For the tested rows: equal for those that wait for the same event, whose errors move together."""
-        rows = self.tested
-        end = np.round((self.time[rows] + self.passages.remaining[rows]) / self.ticks.size)
-        clusters: Ints = np.unique(np.column_stack([self.machine[rows], end]), axis=0, return_inverse=True)[1]
-        return clusters.ravel()
 
     def training(self, fold: Fold) -> tuple[Ints, Ints]:
         """A fold's training rows, and their outcomes as far as they were known at its cut."""
@@ -81,6 +69,6 @@ class Trial:
         return np.concatenate(
             [
                 likelihood(weights, outcome_likelihoods(table), self.outcome[rows])
-                for weights, table, rows in zip(*held_out, self.tests, strict=True)
+                for weights, table, rows in zip(held_out.weights, held_out.tables, self.tests, strict=True)
             ]
         )

@@ -10,27 +10,16 @@ from modewatch.models.records import Floats, Ints
 from modewatch.models.schema.layout import Layout
 from modewatch.models.sensors import Sensor
 from modewatch.models.stages.means import Signal, Signals, measure
-
-_MOST_CATEGORIES = 8
-_HEAVY_TAIL = 10.0
-"""Kurtosis above which a signal is compressed."""
-_MOSTLY_ZERO = 0.3
-_MOST_ROWS = 200_000
-_BLOCK = 2000
-_WINDOW = 15
-_REGIME_SHARE = 0.5
-"""Modes are regimes for a signal when they explain this share of its quick changes."""
-_REGIME_DISTANCE = 3.0
-"""Between regimes, some signal jumps by this many of its spreads."""
-_MARGIN = 0.25
+from modewatch.offline_training.forecasting.settings import SIGNALS
 
 
 def candidate_signals(
     layout: Layout, sensors: Sequence[Sensor], readings: Floats, belief: Floats, life: float
 ) -> list[Signals]:
     """The readings as they are and, where modes act as operating regimes, with the regimes taken out."""
-    # Whole blocks from all over the log, since regimes show only between neighbouring steps.
-    rows = np.flatnonzero(np.arange(len(readings)) // _BLOCK % (1 + len(readings) // _MOST_ROWS) == 0)
+    rows = np.flatnonzero(
+        np.arange(len(readings)) // SIGNALS.block % (1 + len(readings) // SIGNALS.rows) == 0
+    )
     readings, belief = readings[rows], belief[rows]
     signals = _signals(layout, sensors, readings)
     values = measure(signals, readings)
@@ -52,7 +41,7 @@ def _signals(layout: Layout, sensors: Sequence[Sensor], readings: Floats) -> tup
             commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
             # The commonest category is what remains when the others are absent.
             signals += [
-                Signal(channel=channel, category=int(code)) for code in commonest[1:][:_MOST_CATEGORIES]
+                Signal(channel=channel, category=int(code)) for code in commonest[1:][: SIGNALS.categories]
             ]
         else:
             signals.append(
@@ -63,11 +52,10 @@ def _signals(layout: Layout, sensors: Sequence[Sensor], readings: Floats) -> tup
 
 def _compression(column: Floats, of_sensor: float | None) -> float | None:
     magnitudes = np.abs(column[column != 0])
-    # For a count of faults, leaving zero at all is the largest step.
-    if len(magnitudes) < _MOSTLY_ZERO * len(column):
+    if len(magnitudes) < SIGNALS.mostly_zero * len(column):
         return float(np.quantile(magnitudes, 0.05)) / 4
     centred = (column - column.mean()) / magnitudes.max()
-    if of_sensor or np.mean(centred**4) <= _HEAVY_TAIL * np.mean(centred**2) ** 2:
+    if of_sensor or np.mean(centred**4) <= SIGNALS.heavy_tail * np.mean(centred**2) ** 2:
         return of_sensor
     return float(np.quantile(magnitudes, 0.1))
 
@@ -77,7 +65,9 @@ def _regimes(values: Floats, belief: Floats) -> Ints:
     effects = _regime_effects(values, belief)
     spread = np.nanstd(values - belief @ effects, axis=0) + 1e-3 * np.ptp(effects, axis=0) + 1e-300
     distances = (np.abs(effects[:, None] - effects) / spread).max(axis=2, initial=0.0)
-    regime: Ints = connected_components(distances < _REGIME_DISTANCE, directed=False)[1].astype(np.int64)
+    regime: Ints = connected_components(distances < SIGNALS.regime_distance, directed=False)[1].astype(
+        np.int64
+    )
     return regime
 
 
@@ -86,10 +76,10 @@ def _regime_effects(values: Floats, belief: Floats) -> Floats:
     effects = np.zeros((belief.shape[1], values.shape[1]))
     for index, column in enumerate(values.T):
         seen = ~np.isnan(column)
-        quick = column[seen] - uniform_filter1d(column[seen], _WINDOW)
-        switches = belief[seen] - uniform_filter1d(belief[seen], _WINDOW, axis=0)
+        quick = column[seen] - uniform_filter1d(column[seen], SIGNALS.window)
+        switches = belief[seen] - uniform_filter1d(belief[seen], SIGNALS.window, axis=0)
         effect = np.linalg.solve(switches.T @ switches + 1e-6 * np.eye(len(effects)), switches.T @ quick)
-        if np.sum((quick - switches @ effect) ** 2) < (1 - _REGIME_SHARE) * np.sum(quick**2):
+        if np.sum((quick - switches @ effect) ** 2) < (1 - SIGNALS.regime_share) * np.sum(quick**2):
             effects[:, index] = effect
     return effects
 
@@ -105,8 +95,11 @@ def _standardised(
     overall = np.sum(residuals**2, axis=0) / seen.sum(axis=0) + 1e-8 * np.var(centres, axis=0) + 1e-300
     within = (belief.T @ residuals**2 + overall) / (belief.T @ seen + 1)
     spreads = np.sqrt(np.where(effects.any(axis=0), np.maximum(within, 0.05 * overall), overall))
-    low, high = np.quantile(residuals / (belief @ spreads), [0.0001, 0.9999], axis=0)
-    margin = _MARGIN * (high - low) + 1
+    standardised = residuals / (belief @ spreads)
+    low, high = np.quantile(standardised, [0.0001, 0.9999], axis=0)
+    # A rare code is all in the tail.
+    high = np.where(low < high, high, standardised.max(axis=0))
+    margin = SIGNALS.margin * (high - low) + 1
     return Signals(
         signals=signals,
         centres=centres[regime],

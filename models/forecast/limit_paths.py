@@ -1,0 +1,215 @@
+"""The `degradation` forecaster where no failure was seen: a sensor's own path to its limit.
+
+The sensor's level moves by rate + growth * level in each step, and both level and rate wander. A Kalman
+filter follows them. Beside the filter that training fitted run others whose rate changes faster, which take
+over when a machine starts to wear as none did in training.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat, model_validator
+
+from modewatch.models.compiled import exact, inlined, lean
+from modewatch.models.records import Array, Floats, Ints, Record, require
+from modewatch.models.stages.means import Signal, measure
+from modewatch.models.stages.state import StateBlocks
+from modewatch.models.stages.steps import Steps
+
+_REACTIONS = (128.0, 16.0)
+"""In steps: how soon each further filter follows a new rate."""
+FILTERS = 1 + len(_REACTIONS)
+LEVEL, RATE, _LEVEL_VARIANCE, _COVARIANCE, _RATE_VARIANCE, WEIGHT = range(6)
+SLOTS = 6
+"""Of one filter."""
+_GROWTH, _NOISE, _LEVEL_WANDER, _RATE_WANDER, _USUAL_RATE, _RATE_DOUBT, _SWITCH = range(7)
+_UNSEEN_WEAR = 0.01
+"""The weight of each further filter at first, and what it regains within its reaction time."""
+_WILD = 4.0
+"""In spreads. A reading that is further from the filter's guess counts for less."""
+_FREEDOM = 5
+
+
+class LimitPath(Record):
+    """Levels are on the signal's scale, from `origin` towards the limit. Wanders are variances per step."""
+
+    sensor: str
+    operator: Literal[">=", "<="]
+    signal: Signal
+    origin: float
+    shortfalls: Array
+    """(K,) how much further from the limit a healthy machine reads in each mode than in the worst."""
+    growth: NonNegativeFloat
+    noise: PositiveFloat
+    level_wander: NonNegativeFloat
+    rate_wander: NonNegativeFloat
+    rate: float
+    """A typical machine's."""
+    rate_variance: NonNegativeFloat
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(self.shortfalls.ndim == 1, "each mode needs its shortfall")
+        return self
+
+    def levels(self, readings: Floats) -> Floats:
+        """Of the sensor's readings."""
+        own = self.signal.model_copy(update={"channel": 0})
+        levels: Floats = measure((own,), readings[:, None])[:, 0] - self.origin
+        return levels if self.operator == ">=" else -levels
+
+    @property
+    def settings(self) -> Floats:
+        """(FILTERS, 7)."""
+        fitted = [
+            self.growth,
+            self.noise,
+            self.level_wander,
+            self.rate_wander,
+            self.rate,
+            self.rate_variance,
+            0.0,
+        ]
+        settings = np.array([fitted] * FILTERS)
+        for own, steps in zip(settings[1:], _REACTIONS, strict=True):
+            # What the fitted filter cannot tell from noise over this many steps, as a variance of the rate.
+            hidden = (self.noise / steps + self.level_wander) / steps + (self.rate**2 + self.rate_variance)
+            own[_RATE_WANDER] += hidden / steps
+            own[_RATE_DOUBT] += hidden
+            own[_SWITCH] = _UNSEEN_WEAR / steps
+        return settings
+
+
+@inlined
+def _predict(settings: Floats, slots: Floats, steps: float) -> tuple[float, float, float]:
+    """The level so many steps on, its variance, and its covariance with the rate."""
+    growth = min(settings[_GROWTH] * steps, 30.0)
+    gain = math.expm1(growth) if growth > 0 else 0.0
+    own, by_rate = 1 + gain, steps * gain / growth if growth > 0 else steps
+    wander = settings[_RATE_WANDER] * steps
+    covariance = own * slots[_COVARIANCE] + by_rate * slots[_RATE_VARIANCE]
+    variance = own * (own * slots[_LEVEL_VARIANCE] + by_rate * slots[_COVARIANCE]) + by_rate * covariance
+    variance += by_rate * (settings[_LEVEL_WANDER] * (1 + own) / 2 + by_rate * wander / 3)
+    return own * slots[LEVEL] + by_rate * slots[RATE], variance, covariance + by_rate * wander / 2
+
+
+@inlined
+def start(settings: Floats, slots: Floats, level: float) -> None:
+    slots[LEVEL], slots[RATE], slots[_COVARIANCE] = level, settings[_USUAL_RATE], 0.0
+    slots[_LEVEL_VARIANCE], slots[_RATE_VARIANCE] = settings[_NOISE], settings[_RATE_DOUBT]
+    slots[WEIGHT] = _UNSEEN_WEAR if settings[_SWITCH] else 1.0
+
+
+@inlined
+def step(settings: Floats, slots: Floats, steps: float, level: float) -> float:
+    """Move a filter on, and let it see a level unless that is NaN. Returns the level's density."""
+    slots[LEVEL], slots[_LEVEL_VARIANCE], slots[_COVARIANCE] = _predict(settings, slots, steps)
+    slots[_RATE_VARIANCE] += settings[_RATE_WANDER] * steps
+    if np.isnan(level):
+        return 1.0
+    error, expected = level - slots[LEVEL], slots[_LEVEL_VARIANCE] + settings[_NOISE]
+    allowed = max(expected, abs(error) * np.sqrt(expected) / _WILD)
+    to_level, to_rate = slots[_LEVEL_VARIANCE] / allowed, slots[_COVARIANCE] / allowed
+    slots[LEVEL], slots[RATE] = slots[LEVEL] + to_level * error, slots[RATE] + to_rate * error
+    slots[_RATE_VARIANCE] = max(slots[_RATE_VARIANCE] - to_rate * slots[_COVARIANCE], 0.0)
+    slots[_COVARIANCE] *= 1 - to_level
+    slots[_LEVEL_VARIANCE] *= 1 - to_level
+    surprise = min(error * error / expected, 1e12)
+    return float((1 + surprise / (_FREEDOM - 2)) ** (-(_FREEDOM + 1) // 2) / np.sqrt(expected))
+
+
+@lean
+def _follow(
+    settings: Floats,
+    settled: int,
+    opened: int,
+    states: Floats,
+    steps: Steps,
+    levels: Floats,
+    shortfalls: Floats,
+    out: Floats,
+) -> None:
+    size = FILTERS * SLOTS
+    for row in range(len(levels)):
+        state, filters = states[steps.machine[row]], out[row]
+        if steps.elapsed[row]:
+            fresh = steps.first[row] or steps.marks[row]
+            for slot in range(size):
+                state[settled + slot] = np.nan if fresh else state[opened + slot]
+            state[opened + size] = steps.elapsed[row]
+        total = 0.0
+        for index in range(FILTERS):
+            own = filters[index]
+            for slot in range(SLOTS):
+                own[slot] = state[settled + index * SLOTS + slot]
+            if np.isnan(own[LEVEL]):
+                start(settings[index], own, levels[row] + shortfalls[row])
+            else:
+                # Only the worst regime shows the wear: a pump that is off does not vibrate.
+                level = np.nan if shortfalls[row] else levels[row]
+                own[WEIGHT] += _UNSEEN_WEAR / _REACTIONS[0] if index == 0 else settings[index, _SWITCH]
+                own[WEIGHT] *= step(settings[index], own, state[opened + size], level)
+            total += own[WEIGHT]
+        for index in range(FILTERS):
+            filters[index, WEIGHT] /= total
+            for slot in range(SLOTS):
+                state[opened + index * SLOTS + slot] = filters[index, slot]
+
+
+class PathFollower:
+    """The tracker's stage."""
+
+    def __init__(self, blocks: StateBlocks, paths: Sequence[LimitPath]) -> None:
+        size = FILTERS * SLOTS
+        self._paths = [
+            (path, path.settings, blocks.declare(f"path {number}", settled=size, opened=size + 1))
+            for number, path in enumerate(paths)
+        ]
+
+    def advance(self, states: Floats, steps: Steps, modes: Ints) -> Floats:
+        """(M, paths, FILTERS * SLOTS + 1) the filters, then the step's own level. Any mark restarts them."""
+        out = np.empty((len(modes), len(self._paths), FILTERS * SLOTS + 1))
+        for index, (path, settings, starts) in enumerate(self._paths):
+            levels, filters = (
+                path.levels(steps.readings[:, path.signal.channel]),
+                np.empty((len(modes), FILTERS, SLOTS)),
+            )
+            _follow(
+                settings,
+                starts["settled"],
+                starts["opened"],
+                states,
+                steps,
+                levels,
+                path.shortfalls[modes],
+                filters,
+            )
+            out[:, index, :-1], out[:, index, -1] = filters.reshape(len(modes), FILTERS * SLOTS), levels
+        return out
+
+
+@exact
+def path_survival(settings: Floats, followed: Floats, limit: float, steps: Floats) -> Floats:
+    """(M, G) the chance that the sensor has not read its limit within each number of steps."""
+    out, fitted = np.zeros((len(followed), len(steps))), np.empty(len(steps))
+    for row in range(len(followed)):
+        if followed[row, -1] >= limit:
+            continue
+        for index in range(FILTERS):
+            slots, left = followed[row, index * SLOTS : (index + 1) * SLOTS], 1.0
+            for point in range(len(steps)):
+                if left > 1e-9 and not np.isnan(slots[LEVEL]):
+                    level, variance, _ = _predict(settings[index], slots, steps[point])
+                    left = min(
+                        left,
+                        math.erfc((level - limit) / np.sqrt(2 * (variance + settings[index, _NOISE]))) / 2,
+                    )
+                if index == 0:
+                    fitted[point] = left
+                # While the fitted filter is believed, wear of a new kind may only bring the limit nearer.
+                out[row, point] += slots[WEIGHT] * (
+                    left - followed[row, WEIGHT] * max(left - fitted[point], 0.0)
+                )
+    return out

@@ -1,0 +1,134 @@
+"""Sharing a forecast among forecasters by how they fared on held-out data, and checking the result."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+from modewatch.models.forecast import table
+from modewatch.models.forecast.laws import Method
+from modewatch.models.forecast.sharing import row_shares
+from modewatch.models.records import Floats, Ints
+from modewatch.models.summary import PassageCurve, Validation
+from modewatch.offline_training.forecasting.settings import VALIDATION
+from modewatch.offline_training.forecasting.situations import Situation
+from modewatch.offline_training.forecasting.validation.scores import kaplan_meier, outcomes
+from modewatch.offline_training.forecasting.validation.trials import HeldOut
+from modewatch.offline_training.histories.passages import Passages
+
+_LEVELS = np.array([0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95])
+_CURVE_POINTS = 40
+
+
+class BlendFitter:
+    """Finds the forecasters' shares from their held-out forecasts in one situation."""
+
+    def __init__(self, situation: Situation, held_out: Mapping[Method, HeldOut], imminent: float) -> None:
+        self._situation, self._held_out, trial = situation, held_out, situation.trial
+        self._likelihoods = {method: trial.likelihood(own) for method, own in held_out.items()}
+        self._claims = {
+            method: np.concatenate(own.claims) if own.claims else None for method, own in held_out.items()
+        }
+        point = table.at(trial.grid, imminent)
+        self._risks = {
+            method: 1
+            - np.concatenate(
+                [rows @ (laws @ point) for rows, laws in zip(own.weights, own.tables, strict=True)]
+            )
+            for method, own in held_out.items()
+        }
+
+    def shares(self) -> dict[Method, float]:
+        """The most probable, without those too small to matter.
+
+        The headline keeps a `degradation` that beats age even with no share, to take over strange machines.
+        """
+        methods, target = list(self._held_out), self._situation.target
+        losses = {method: -np.log(own).sum() for method, own in self._likelihoods.items()}
+        beats_age = losses.get("degradation", np.inf) <= losses.get("age", np.inf)
+        if not beats_age and target.events >= VALIDATION.few_lives:
+            methods = [method for method in methods if method != "degradation"]
+        shares = self._most_probable(methods)
+        guard = "degradation" if not (target.spec.name or target.reach) else None
+        kept = {
+            method: share * (share >= VALIDATION.least_share)
+            for method, share in shares.items()
+            if share >= VALIDATION.least_share or method == guard
+        }
+        return {method: share / sum(kept.values()) for method, share in kept.items()}
+
+    def loss(self, shares: Mapping[Method, float] | None = None) -> float:
+        """The mean negative log-likelihood of the outcomes under a blend, by default the best."""
+        shares = shares or self.shares()
+        blended = sum(
+            rows * self._likelihoods[method]
+            for method, rows in zip(shares, self._row_shares(shares), strict=True)
+        )
+        return -float(np.log(blended).mean())
+
+    def validation(self, shares: Mapping[Method, float], folds: str) -> Validation:
+        trial, target = self._situation.trial, self._situation.target
+        survival, starts = (
+            np.zeros((len(trial.tested), len(trial.grid))),
+            np.cumsum([0, *map(len, trial.tests)]),
+        )
+        for method, rows in zip(shares, self._row_shares(shares), strict=True):
+            own = self._held_out[method]
+            for weights, laws, fold in zip(
+                own.weights, own.tables, map(slice, starts, starts[1:]), strict=True
+            ):
+                table.mix(weights, np.ascontiguousarray(laws), rows[fold], survival[fold])
+        scores = {method: -float(np.log(own).mean()) for method, own in self._likelihoods.items()}
+        passages = target.passages.take(np.concatenate(self._situation.tests))
+        return Validation(
+            kind=target.spec.name,
+            events=target.events,
+            folds=folds,
+            scores={**scores, "blend": self.loss(shares)},
+            calibration=_calibration(outcomes(passages, trial.grid, trial.ticks), survival),
+            passage=passage_curve(passages, trial.grid * trial.ticks.size, survival),
+        )
+
+    def _most_probable(self, methods: list[Method]) -> dict[Method, float]:
+        beforehand = {"degradation": VALIDATION.for_degradation, "age": VALIDATION.for_age}
+        counts = np.array([beforehand.get(method, 0.0) for method in methods])
+        weight = self._situation.row_weight * len(self._situation.trial.tested)
+
+        def shares(logits: Floats) -> dict[Method, float]:
+            return dict(zip(methods, softmax(logits).tolist(), strict=True))
+
+        def loss(logits: Floats) -> float:
+            return float(weight * self.loss(shares(logits)) - counts @ log_softmax(logits))
+
+        equal, bounds = np.zeros(len(methods)), [(-5, 5)] * len(methods)
+        return shares(minimize(loss, equal, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6}).x)
+
+    def _row_shares(self, shares: Mapping[Method, float]) -> Floats:
+        risks = np.array([self._risks[method] for method in shares])
+        return row_shares(shares, risks, [self._claims[method] for method in shares])
+
+
+def _calibration(outcome: Ints, survival: Floats) -> tuple[tuple[float, float], ...]:
+    """How often passages ended below each quantile, as far as censoring lets that be seen.
+
+    A passage's place in its own forecast is uniform when forecasts are calibrated. The places of censored
+    passages are censored too, so Kaplan-Meier estimates their law.
+    """
+    points = survival.shape[1]
+    padded = np.column_stack([np.ones(len(survival)), survival])
+    rows, cell, observed = np.arange(len(outcome)), outcome % points, outcome < points
+    within = np.where(observed, np.random.default_rng(0).random(len(rows)), 1.0)
+    places = 1 - (padded[rows, cell] * (1 - within) + padded[rows, cell + 1] * within)
+    levels = _LEVELS[np.quantile(places, 0.99) >= _LEVELS]
+    return tuple(zip(levels.tolist(), (1 - kaplan_meier(places, observed, levels)).tolist(), strict=True))
+
+
+def passage_curve(passages: Passages, times: Floats, survival: Floats) -> PassageCurve:
+    """Compare what happened with the mean of forecast curves over `times`."""
+    shown = np.linspace(0, max(float(np.quantile(passages.remaining, 0.99)), times[1]), _CURVE_POINTS)
+    return PassageCurve(
+        times=tuple(shown),
+        observed=tuple(kaplan_meier(*passages, shown)),
+        modelled=tuple(np.interp(shown, times, survival.mean(axis=0))),
+    )

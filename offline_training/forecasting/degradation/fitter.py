@@ -1,0 +1,186 @@
+"""Fitting the `degradation` forecaster to each fold, and calibrating it on the held-out lives."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from modewatch.models.compiled import in_parallel
+from modewatch.models.forecast.degradation import (
+    Degradation,
+    DegradationLaws,
+    centres_and_spreads,
+    index_means,
+    passage,
+    step_inputs,
+)
+from modewatch.models.forecast.guesses import Guesses
+from modewatch.models.forecast.laws import Blend
+from modewatch.models.records import Floats, Ints
+from modewatch.models.stages.means import SHORT
+from modewatch.offline_training.forecasting.data import ForecastData
+from modewatch.offline_training.forecasting.degradation.correction import (
+    Misses,
+    as_correction,
+    choose_penalty,
+    ridge_weights,
+)
+from modewatch.offline_training.forecasting.degradation.path import Path, Wearing, fit_path
+from modewatch.offline_training.forecasting.degradation.scatter import Tested, fit_scatter, usual_scatter
+from modewatch.offline_training.forecasting.examples import ExampleSampler, TrackerStages
+from modewatch.offline_training.forecasting.fitter import Candidate, Fitter, RecordFields
+from modewatch.offline_training.forecasting.settings import PATH
+from modewatch.offline_training.forecasting.situations import Situation, TargetData
+from modewatch.offline_training.forecasting.validation.folds import Fold, thinned
+from modewatch.offline_training.forecasting.validation.scores import likelihood, outcome_likelihoods
+from modewatch.offline_training.forecasting.validation.trials import HeldOut
+from modewatch.offline_training.histories.passages import Passages
+
+_STRETCHES = (0.2, 2.0)
+_STRETCH_DOUBT = 0.3
+"""Of its logarithm."""
+
+
+class DegradationFitter(Fitter):
+    reads_means = True
+
+    def __init__(self, data: ForecastData, sampler: ExampleSampler) -> None:
+        super().__init__(data, sampler)
+        self._paths = cache(lambda target: _TargetPaths(data, target, self._whole_log))
+
+    @classmethod
+    def applies(cls, data: ForecastData) -> bool:
+        return cls._of_lives(data, "degradation")
+
+    def try_out(self, situation: Situation) -> Candidate:
+        paths, trial, target = self._paths(situation.target), situation.trial, situation.target
+        folds = list(zip(self._data.folds, paths.of_folds, situation.tests, strict=True))
+        # Where most lives outlast the log, those that ended are the short ones.
+        rows = situation.rows[: 0 if target.reach else None]
+        weights = [ridge_weights(paths.misses(laws, rows, fold)) for fold, laws, _ in folds]
+        tested = [paths.misses(laws, tests, self._whole_log) for _, laws, tests in folds]
+        penalty = None if target.reach else choose_penalty(weights, tested)
+        outlooks = [target.examples.outlook.take(tests) for _, _, tests in folds]
+        posteriors = [laws.posterior(outlook) for laws, outlook in zip(paths.of_folds, outlooks, strict=True)]
+        tables = [laws.table(self._data.grid / self._data.scales.pace) for laws in paths.of_folds]
+        likelihoods = list(map(outcome_likelihoods, tables))
+
+        def corrected(laws: DegradationLaws, own: Floats, stretch: float) -> Degradation:
+            return laws.record.model_copy(update={"correction": as_correction(own, penalty, stretch)})
+
+        def held_out(stretch: float) -> HeldOut:
+            passages = []
+            for laws, own, outlook, posterior in zip(
+                paths.of_folds, weights, outlooks, posteriors, strict=True
+            ):
+                passages.append(passage(corrected(laws, own, stretch), outlook, posterior))
+            return HeldOut([own.weights for own in passages], tables, [own.strangeness for own in passages])
+
+        def loss(logarithm: float) -> float:
+            forecasts = zip(held_out(np.exp(logarithm)).weights, likelihoods, trial.tests, strict=True)
+            total = sum(
+                np.log(likelihood(own, table, trial.outcome[rows])).sum() for own, table, rows in forecasts
+            )
+            return float((logarithm / _STRETCH_DOUBT) ** 2 / 2 - situation.row_weight * total)
+
+        best = minimize_scalar(loss, bounds=np.log(_STRETCHES), method="bounded", options={"xatol": 0.05})
+        stretch = float(np.exp(best.x))
+
+        def fields() -> RecordFields:
+            final = ridge_weights(paths.misses(paths.of_all, rows, self._whole_log))
+            return {"degradation": corrected(paths.of_all, final, stretch)}
+
+        return Candidate(held_out(stretch), fields)
+
+    def shared_fields(self, stages: TrackerStages, blends: Sequence[Blend]) -> RecordFields:
+        return {"signals": stages.signals} if any(blend.degradation for blend in blends) else {}
+
+
+class _TargetPaths:
+    """One target's path as each fold would learn it, and as the whole log does. All share one scatter."""
+
+    def __init__(self, data: ForecastData, target: TargetData, whole_log: Fold) -> None:
+        self._data, self._target, self._step = data, target, data.tick * data.scales.pace
+        examples, signals = target.examples, target.examples.stages.signals
+        assert signals
+        self._signals, natural = len(signals.signals), np.flatnonzero(examples.natural)
+        folds, lives = [*data.folds, whole_log], target.events
+
+        remembered, logarithms = examples.outlook.earlier[natural].T
+        earlier = float(logarithms[remembered > 0].mean() if remembered.any() else np.log(data.scales.life))
+
+        def fit(fold: Fold) -> tuple[Path, Guesses]:
+            path = fit_path(self._wearing(*self._known(natural, fold)), data.scales.life)
+            return path, Guesses(path.path, path.life, signals)
+
+        fits, tested = in_parallel(fit, folds), []
+        for fold, (path, guesses) in zip(data.folds, fits, strict=False):
+            rows = natural[fold.tests(examples.machine[natural], examples.time[natural])]
+            rows = thinned(rows, PATH.scatter_rows // len(data.folds))
+            own = self._wearing(rows, target.judged.take(rows))
+            lower, upper = own.remaining - own.observed, np.where(own.observed, own.remaining, np.inf)
+            index = index_means(path.weights, own.means)
+            tested.append(
+                Tested(
+                    guesses,
+                    index,
+                    own.steps,
+                    own.partial,
+                    examples.outlook.earlier[rows] - [0, earlier],
+                    lower,
+                    upper,
+                )
+            )
+        scatter = fit_scatter(usual_scatter(fits[-1][0], lives), tested, lives)
+        laws = []
+        for fold, (path, guesses) in zip(folds, fits, strict=True):
+            seen = examples.outlook.means[
+                natural[fold.trains(examples.machine[natural], examples.time[natural])],
+                SHORT,
+                : self._signals,
+            ]
+            record = Degradation(
+                index=path.weights,
+                path=path.path,
+                life=path.life,
+                shortest=min(path.lengths.min(), path.life * np.exp(-2 * scatter.lives)),
+                earlier=earlier,
+                ranges=np.array([seen.min(axis=0, initial=0.0), seen.max(axis=0, initial=0.0)]),
+                scatter=scatter,
+            )
+            laws.append(DegradationLaws(record, guesses))
+        *self.of_folds, self.of_all = laws
+
+    def misses(self, laws: DegradationLaws, rows: Ints, fold: Fold) -> Misses:
+        """At those of these examples whose maintenance the fold knows."""
+        rows, known = self._known(rows, fold)
+        rows, remaining = rows[known.observed], known.remaining[known.observed] / self._step
+        outlook = self._target.examples.outlook.take(rows)
+        centres, spreads = centres_and_spreads(laws.posterior(outlook).weights)
+        means = outlook.means[:, :, : self._signals].reshape(
+            len(rows), outlook.means.shape[1] * self._signals
+        )
+        inputs = np.hstack([step_inputs(outlook.steps, laws.record.life), means])
+        errors = ((laws.guesses.place(remaining) - centres) / spreads).clip(-4, 4)
+        return Misses(inputs, errors, spreads**2, self._target.life[rows])
+
+    def _known(self, rows: Ints, fold: Fold) -> tuple[Ints, Passages]:
+        """A sample of the examples that the fold trains on, and what it knows of them."""
+        examples, passages = self._target.examples, self._target.passages
+        rows = rows[fold.trains(examples.machine[rows], examples.time[rows])]
+        rows = np.union1d(
+            *(thinned(rows[passages.observed[rows] == seen], PATH.rows) for seen in (True, False))
+        )
+        return rows, passages.take(rows).within(fold.cut[examples.machine[rows]] - examples.time[rows])
+
+    def _wearing(self, rows: Ints, passages: Passages) -> Wearing:
+        outlook = self._target.examples.outlook
+        return Wearing(
+            np.ascontiguousarray(outlook.means[rows, :, : self._signals]),
+            outlook.steps[rows],
+            outlook.partial[rows],
+            passages.remaining / self._step,
+            passages.observed,
+            self._target.life[rows],
+        )
