@@ -31,6 +31,7 @@ class Dataset:
     planned: tuple[str, ...] = ()
     test_logs: tuple[str, ...] = ()
     """Given by the publisher; otherwise `held_out` chooses the test machines."""
+    tests_end_in_failure: bool = False
     held_out: Callable[[list[str], int], list[str]] | None = None
     """From the machines' names and a fold's number to the names to test on."""
     folds: int = 1
@@ -57,7 +58,8 @@ class Dataset:
         """The training and the test log. Both keep the maintenance that is known to have happened."""
         log = self.read(data)
         if self.test_logs:
-            return log, read_log([data / name for name in self.test_logs], log.layout)
+            tests = [data / name for name in self.test_logs]
+            return log, read_log(tests, log.layout, ends_in_failure=self.tests_end_in_failure)
         tested = set(self.held_out(list(log.machines), fold))
         return with_machines(log, set(log.machines) - tested), with_machines(log, tested)
 
@@ -91,7 +93,13 @@ def _turbofan(name):
 
 def _split_by_publisher(folder, credit, *options):
     logs, test_logs = ((f"{folder}/{part}.csv.gz",) for part in ("train", "test"))
-    return Dataset(credit=credit, logs=logs, test_logs=test_logs, options=options)
+    return Dataset(
+        credit=credit,
+        logs=logs,
+        test_logs=test_logs,
+        options=options,
+        tests_end_in_failure="--run-to-failure" in options,
+    )
 
 
 def _air_quality(suffix):
@@ -154,6 +162,11 @@ DATASETS = {
         planned=("comp",),
         held_out=lambda names, fold: names[fold::AZURE_FOLDS],
         folds=AZURE_FOLDS,
+    ),
+    "lasers": Dataset(
+        credit="GaAs lasers (Meeker and Escobar 1998)",
+        logs=("lasers/lasers.csv",),
+        options=("--limit", "increase>=10"),
     ),
     "air_quality": _air_quality("csv"),
     "air_quality_xlsx": _air_quality("xlsx"),

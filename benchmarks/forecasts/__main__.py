@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.datasets import DATASETS
-from benchmarks.forecasts.figures import HEADER, Figures
+from benchmarks.forecasts.figures import HEADER, Figures, line
 from benchmarks.forecasts.rows import boosted_trees, forecast_rows, pool
 from benchmarks.forecasts.trials import last_readings, trials
 from modewatch.offline_training.simulator.nozzles import TICK
@@ -72,11 +72,32 @@ def turbofan(runs, validation):
     ]
 
 
-def filters(runs, validation):
+def few_lives(runs, validation):
+    """The mean of the runs' errors. They share their test engines, and so their resamples."""
+    each = [Figures(_against_trees([run], Horizon(CAP), cap=CAP)) for run in runs]
+    errors = [own.errors("capped", CAP, 1.0 if validation else own.rows["last"]) for own in each]
+    covered = Figures(pool([own.rows for own in each])).coverage("90% coverage, %")
+    return [line(f"RMSE capped at {CAP}", *np.mean(errors, axis=0)), covered]
+
+
+def each_run(runs, validation):
+    lines = []
+    for number, (model, _, test) in enumerate(runs, 1):
+        figures = Figures(forecast_rows(model, test, Horizon(CAP)))
+        found = [figures.coverage("90% coverage, %"), figures.interval_scores(np.inf, "")[1]]
+        names = ["90% coverage, %", "interval score, as a share of age's"]
+        lines += [
+            [f"run {number}: " * (len(runs) > 1) + name, *own[1:]]
+            for name, own in zip(names, found, strict=True)
+        ]
+    return lines
+
+
+def to_failure(runs, validation):
     figures = Figures(_against_trees(runs, Horizon(30)))
     return [
-        figures.rmse("RMSE of the mean, s", "mean"),
-        figures.crps("CRPS, s"),
+        figures.rmse("RMSE of the mean", "mean"),
+        figures.crps("CRPS"),
         figures.coverage("90% coverage, %"),
     ]
 
@@ -86,6 +107,15 @@ def devices(runs, validation):
     return [
         figures.auc("AUC at 14 days"),
         figures.crps("Brier score integrated to 14 days"),
+        *figures.calibration(),
+    ]
+
+
+def drives(runs, validation):
+    figures = Figures(_against_trees(runs, Horizon(720, 720), within=720))
+    return [
+        figures.auc("AUC at 720 hours"),
+        figures.brier("Brier score at 720 hours"),
         *figures.calibration(),
     ]
 
@@ -104,7 +134,9 @@ def printers(runs, validation):
     )
     # Four hours are a quarter of a printer's life, as 50 cycles are of an engine's.
     near = [
-        line for time in (4 * HOUR, NEAR * TICK) for line in named["any kind"].interval_scores(time, "hours")
+        cells
+        for time in (4 * HOUR, NEAR * TICK)
+        for cells in named["any kind"].interval_scores(time, "hours")
     ]
     return [error, *lines, *coverages, *near]
 
@@ -117,11 +149,14 @@ def intervals(runs, validation):
 SETS = {
     "fd001": turbofan,
     "fd002": turbofan,
-    "filters": filters,
+    **dict.fromkeys(("fd001-2", "fd001-5", "fd001-10"), few_lives),
+    **dict.fromkeys(("filters", "batteries", "bearings"), to_failure),
+    "drives": drives,
     "devices": devices,
     "azure": azure,
     "printers": printers,
     "intervals": intervals,
+    **dict.fromkeys(("readme", "printers-faster", "filters-faster", "filters-faster-blind"), each_run),
 }
 
 
@@ -151,8 +186,8 @@ def main():
             }
             spent = time.process_time() - start
             print(f"{name}: {model.hmm.modes} modes, {shares}, {spent:.0f} s of CPU", file=sys.stderr)
-        for line in SETS[name](runs, options.validation):
-            print("| " + " | ".join([name, *line, *[""] * len(HEADER)][: len(HEADER)]) + " |", flush=True)
+        for cells in SETS[name](runs, options.validation):
+            print("| " + " | ".join([name, *cells, *[""] * len(HEADER)][: len(HEADER)]) + " |", flush=True)
     credits = dict.fromkeys(DATASETS[name].credit for name in options.sets if name in DATASETS)
     print("\nBrackets hold 95% intervals. A difference is modewatch less its rival, on the same resamples.")
     print("Printers and intervals are simulated." + (f" Data: {'; '.join(credits)}." if credits else ""))

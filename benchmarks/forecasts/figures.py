@@ -17,25 +17,28 @@ class Figures:
         self.resampler = Resampler(choose_clusters(rows["machine"], rows["life"])[0])
 
     def rmse(self, name, column, cap=np.inf, chosen=1.0, trees=True):
-        truth = np.minimum(self.rows["truth"], cap)
+        withheld = np.isnan(self.rows[column]).mean()
+        name += f" (null for {withheld:.1%} of rows)" if withheld else ""
+        return line(name, *self.errors(column, cap, chosen, trees))
+
+    def errors(self, column, cap=np.inf, chosen=1.0, trees=True):
+        """The draws of the RMSE of modewatch, of age alone and of the trees."""
+        truth, weights = np.minimum(self.rows["truth"], cap), self.rows["weight"] * chosen
         rivals = [column, f"age_{column}", *(["trees"] if trees else [])]
-        weights = self.rows["weight"] * chosen
-        errors = [
+        return [
             self.resampler.mean((self.rows[rival] - truth) ** 2, weights) ** 0.5 / self.unit
             for rival in rivals
         ]
-        withheld = np.isnan(self.rows[column]).mean()
-        return _line(name + (f" (null for {withheld:.1%} of rows)" if withheld else ""), *errors)
 
     def crps(self, name):
-        return _line(
+        return line(
             name, *(self.resampler.mean(self.rows[side]) / self.unit for side in ("crps", "age_crps"))
         )
 
     def coverage(self, name, chosen=1.0):
         """A withheld upper end counts as a miss, so that withholding cannot help."""
         shares = [np.nan_to_num(covers(*self._interval(prefix))) for prefix in ("", "age_")]
-        return _line(
+        return line(
             name, *(100 * self.resampler.mean(share, self.rows["weight"] * chosen) for share in shares)
         )
 
@@ -44,16 +47,26 @@ class Figures:
         own, age = (
             self.resampler.mean(interval_score(*self._interval(side)), weights) for side in ("", "age_")
         )
-        name = f"interval score within {near / self.unit:g} {unit_name} of the event"
+        where = (
+            f"within {near / self.unit:g} {unit_name} of the event" if near < np.inf else f"in {unit_name}"
+        )
+        name = f"interval score {where}"
         return [
-            _line(name, own / self.unit, age / self.unit),
-            _line("the same, as a share of age's", own / age),
+            line(name, own / self.unit, age / self.unit),
+            line("the same, as a share of age's", own / age),
         ]
 
     def auc(self, name):
         rivals = [rival for rival in ("risk", "age_risk", "trees") if rival in self.rows]
         happened, known = self.rows["happened"], self.rows["known"] > 0
-        return _line(name, *(self.resampler.auc(self.rows[rival], happened, known) for rival in rivals))
+        return line(name, *(self.resampler.auc(self.rows[rival], happened, known) for rival in rivals))
+
+    def brier(self, name):
+        rivals = [rival for rival in ("risk", "age_risk", "trees") if rival in self.rows]
+        happened, known = self.rows["happened"], self.rows["known"] > 0
+        return line(
+            name, *(self.resampler.mean((self.rows[rival] - happened) ** 2, 1.0 * known) for rival in rivals)
+        )
 
     def calibration(self):
         outcome = HorizonOutcome(self.rows["happened"], self.rows["known"])
@@ -61,7 +74,7 @@ class Figures:
         ratios = (
             observed / self.resampler.mean(self.rows[side], outcome.weight) for side in ("risk", "age_risk")
         )
-        lines = [_line("events seen / events forecast", *ratios)]
+        lines = [line("events seen / events forecast", *ratios)]
         for found in calibration(self.resampler, self.rows["risk"], outcome):
             name = f"share seen at risks of {found.start:g} to {found.stop:g} (mean {found.forecast:.3g})"
             lines.append([name, _cell(found.observed)])
@@ -71,7 +84,7 @@ class Figures:
         return self.rows[f"{prefix}p05"], self.rows[f"{prefix}p95"], self.rows["truth"]
 
 
-def _line(name, own, *rivals):
+def line(name, own, *rivals):
     draws = [own, *(part for rival in rivals for part in (rival, own - rival))]
     return [name, *(_cell(Figure.of(part)) for part in draws)]
 

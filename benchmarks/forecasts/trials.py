@@ -23,6 +23,15 @@ def trials(name, data, validation):
         return [(_simulated(seed=seeds[0]), _simulated(seed=seeds[1], printers=40))]
     if name == "intervals":
         return [_same_printers_later(seed=0 if validation else 2)]
+    if name.startswith("fd001-"):
+        return _few_lives(data, int(name.removeprefix("fd001-")), validation)
+    if name == "readme":
+        first, test = 10 * validation, _simulated(seed=99 if validation else 100, printers=20, days=10)
+        return [(_simulated(seed=first + seed, printers=4, days=10), test) for seed in range(4)]
+    if name == "printers-faster":
+        return [_faster_printers(seed=7 if validation else 8)]
+    if name.startswith("filters-faster"):
+        return [_faster_filters(data, validation, with_feed=name == "filters-faster")]
     dataset = DATASETS[name]
     if dataset.folds > 1:
         # This set is too small to spare a test part: its protocol is the cross-validation itself.
@@ -30,7 +39,41 @@ def trials(name, data, validation):
     if validation:
         return _folds(dataset.read(data) if dataset.test_logs else dataset.split(data)[0])
     training, test = dataset.split(data)
-    return [(training, _with_failures(test, turbofan_remaining(data, name)) if dataset.test_logs else test)]
+    return [
+        (training, _with_failures(test, turbofan_remaining(data, name)) if name.startswith("fd") else test)
+    ]
+
+
+def _few_lives(data, count, validation):
+    """Four runs of neighbouring engines. Validation takes other engines, and scores on the first forty."""
+    training, test = DATASETS["fd001"].split(data)
+    test = _with_failures(test, turbofan_remaining(data, "fd001"))
+    if validation:
+        test = with_machines(training, {str(engine) for engine in range(1, 41)})
+    firsts = range(41, 81, 10) if validation else range(1, 41, 10)
+    return [(with_machines(training, set(map(str, range(first, first + count)))), test) for first in firsts]
+
+
+def _faster_printers(seed):
+    """Of 30 printers, the 10 with the least maintenance and the 10 with the most."""
+    log = _simulated(printers=30, days=14, seed=seed)
+    order = np.argsort(np.bincount(log.events.machine, log.events.marks != 0), kind="stable")
+    return tuple(
+        with_machines(log, {log.machines[index] for index in part}) for part in (order[:10], order[-10:])
+    )
+
+
+def _faster_filters(data, validation, with_feed):
+    """The runs at the lower feeds, and those at the highest. Without its feed, a run gives no notice."""
+    dataset = DATASETS["filters"]
+    log = dataset.split(data)[0] if validation else dataset.read(data)
+    names = [column.name for column in log.layout.columns]
+    feed = log.events.values[:, names.index("Vorschub")]
+    fast = {log.machines[index] for index in np.unique(log.events.machine[feed == np.nanmax(feed)])}
+    kept = [place for place, name in enumerate(names) if with_feed or name != "Vorschub"]
+    events = log.events._replace(values=log.events.values.take(kept, axis=1))
+    log = replace(log, layout=log.layout.narrowed(kept), events=events)
+    return with_machines(log, set(log.machines) - fast), with_machines(log, fast)
 
 
 def _folds(log):

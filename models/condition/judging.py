@@ -40,6 +40,8 @@ class Moments(NamedTuple):
     risks: Floats
     """(M, 2) of maintenance within the warning and the critical horizon."""
     ages: Floats
+    heading: Floats
+    """(M, 4) the channel, level, bound and side of the limit that the forecast is of, or NaN."""
 
 
 class Judgement(NamedTuple):
@@ -197,6 +199,11 @@ def _explain(
     signal, rank = _next_signal(plan.witnesses.sensors, assessment, past, row, np.inf)
     shows = signal >= 0 and excursions.distances[row, signal] > USUAL
     by_age = due and not shows and not np.isnan(moments.ages[row])
+    if due and not np.isnan(moments.heading[row, 0]):
+        channel, level, bound, side = moments.heading[row]
+        if slots[_TO_CLEAR] == 0:
+            evidence.note_limit(rows, int(channel), level, bound, side, np.nan)
+        wanted, by_age = bool(slots[_OFF_PATH]), False
     if wanted and signal >= 0 and not by_age:
         evidence.note_signal(rows, plan.witnesses, checked, residuals, row, signal)
     evidence.note_faults(rows, plan.witnesses, checked, past[row], row)

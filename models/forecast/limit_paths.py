@@ -12,7 +12,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
-from modewatch.models.compiled import exact, inlined, lean
+from modewatch.models.compiled import inlined, lean
 from modewatch.models.records import Array, Floats, Ints, Record, require
 from modewatch.models.stages.means import Signal, measure
 from modewatch.models.stages.state import StateBlocks
@@ -24,7 +24,7 @@ FILTERS = 1 + len(_REACTIONS)
 LEVEL, RATE, _LEVEL_VARIANCE, _COVARIANCE, _RATE_VARIANCE, WEIGHT = range(6)
 SLOTS = 6
 """Of one filter."""
-_GROWTH, _NOISE, _LEVEL_WANDER, _RATE_WANDER, _USUAL_RATE, _RATE_DOUBT, _SWITCH = range(7)
+GROWTH, NOISE, _LEVEL_WANDER, _RATE_WANDER, _USUAL_RATE, _RATE_DOUBT, _SWITCH = range(7)
 _UNSEEN_WEAR = 0.01
 """The weight of each further filter at first, and what it regains within its reaction time."""
 _WILD = 4.0
@@ -58,7 +58,15 @@ class LimitPath(Record):
         """Of the sensor's readings."""
         own = self.signal.model_copy(update={"channel": 0})
         levels: Floats = measure((own,), readings[:, None])[:, 0] - self.origin
-        return levels if self.operator == ">=" else -levels
+        return levels * self.side
+
+    def readings(self, levels: Floats) -> Floats:
+        values, scale = self.origin + levels * self.side, self.signal.compression
+        return scale * np.sinh(values.clip(-700, 700)) if scale else values
+
+    @property
+    def side(self) -> float:
+        return 1.0 if self.operator == ">=" else -1.0
 
     @property
     def settings(self) -> Floats:
@@ -83,9 +91,9 @@ class LimitPath(Record):
 
 
 @inlined
-def _predict(settings: Floats, slots: Floats, steps: float) -> tuple[float, float, float]:
+def predict(settings: Floats, slots: Floats, steps: float) -> tuple[float, float, float]:
     """The level so many steps on, its variance, and its covariance with the rate."""
-    growth = min(settings[_GROWTH] * steps, 30.0)
+    growth = min(settings[GROWTH] * steps, 30.0)
     gain = math.expm1(growth) if growth > 0 else 0.0
     own, by_rate = 1 + gain, steps * gain / growth if growth > 0 else steps
     wander = settings[_RATE_WANDER] * steps
@@ -98,18 +106,18 @@ def _predict(settings: Floats, slots: Floats, steps: float) -> tuple[float, floa
 @inlined
 def start(settings: Floats, slots: Floats, level: float) -> None:
     slots[LEVEL], slots[RATE], slots[_COVARIANCE] = level, settings[_USUAL_RATE], 0.0
-    slots[_LEVEL_VARIANCE], slots[_RATE_VARIANCE] = settings[_NOISE], settings[_RATE_DOUBT]
+    slots[_LEVEL_VARIANCE], slots[_RATE_VARIANCE] = settings[NOISE], settings[_RATE_DOUBT]
     slots[WEIGHT] = _UNSEEN_WEAR if settings[_SWITCH] else 1.0
 
 
 @inlined
 def step(settings: Floats, slots: Floats, steps: float, level: float) -> float:
     """Move a filter on, and let it see a level unless that is NaN. Returns the level's density."""
-    slots[LEVEL], slots[_LEVEL_VARIANCE], slots[_COVARIANCE] = _predict(settings, slots, steps)
+    slots[LEVEL], slots[_LEVEL_VARIANCE], slots[_COVARIANCE] = predict(settings, slots, steps)
     slots[_RATE_VARIANCE] += settings[_RATE_WANDER] * steps
     if np.isnan(level):
         return 1.0
-    error, expected = level - slots[LEVEL], slots[_LEVEL_VARIANCE] + settings[_NOISE]
+    error, expected = level - slots[LEVEL], slots[_LEVEL_VARIANCE] + settings[NOISE]
     allowed = max(expected, abs(error) * np.sqrt(expected) / _WILD)
     to_level, to_rate = slots[_LEVEL_VARIANCE] / allowed, slots[_COVARIANCE] / allowed
     slots[LEVEL], slots[RATE] = slots[LEVEL] + to_level * error, slots[RATE] + to_rate * error
@@ -188,28 +196,3 @@ class PathFollower:
             )
             out[:, index, :-1], out[:, index, -1] = filters.reshape(len(modes), FILTERS * SLOTS), levels
         return out
-
-
-@exact
-def path_survival(settings: Floats, followed: Floats, limit: float, steps: Floats) -> Floats:
-    """(M, G) the chance that the sensor has not read its limit within each number of steps."""
-    out, fitted = np.zeros((len(followed), len(steps))), np.empty(len(steps))
-    for row in range(len(followed)):
-        if followed[row, -1] >= limit:
-            continue
-        for index in range(FILTERS):
-            slots, left = followed[row, index * SLOTS : (index + 1) * SLOTS], 1.0
-            for point in range(len(steps)):
-                if left > 1e-9 and not np.isnan(slots[LEVEL]):
-                    level, variance, _ = _predict(settings[index], slots, steps[point])
-                    left = min(
-                        left,
-                        math.erfc((level - limit) / np.sqrt(2 * (variance + settings[index, _NOISE]))) / 2,
-                    )
-                if index == 0:
-                    fitted[point] = left
-                # While the fitted filter is believed, wear of a new kind may only bring the limit nearer.
-                out[row, point] += slots[WEIGHT] * (
-                    left - followed[row, WEIGHT] * max(left - fitted[point], 0.0)
-                )
-    return out

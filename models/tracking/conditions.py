@@ -10,6 +10,7 @@ from modewatch.models.condition.episodes import EpisodeFinder, Episodes
 from modewatch.models.condition.health import Health
 from modewatch.models.condition.judging import Judge, Moments
 from modewatch.models.condition.sensor_checks import Checked, SensorChecks
+from modewatch.models.forecast.limit_curves import LimitCurves
 from modewatch.models.forecast.limit_paths import PathFollower
 from modewatch.models.model_file import Kind, Model
 from modewatch.models.records import Flags, Floats
@@ -45,7 +46,8 @@ class ConditionStages:
         names = [column.name for column in columns]
         self._judge = Judge(blocks, self.assessor.witnesses, model.limits, names, health)
         self.episodes = EpisodeFinder(blocks)
-        self._paths = PathFollower(blocks, model.forecasts.limit_paths if model.forecasts else ())
+        paths = model.forecasts.limit_paths if model.forecasts else ()
+        self._paths, self._limits = PathFollower(blocks, paths), LimitCurves(paths, model.limits)
         self._risks = HorizonRisks(model, model.forecasts) if model.forecasts else None
 
     def check(self, states: Floats, steps: Steps) -> Checked:
@@ -82,7 +84,8 @@ class ConditionStages:
         risks, ages = np.zeros((len(steps.time), 2)), np.full(len(steps.time), np.nan)
         if self._risks and model.forecasts:
             risks, ages = self._risks(outlook), outlook.age(model.forecasts.headline.age.clock)
-        judgement = self._judge.advance(states, repaired, assessment, Moments(risks, ages))
+        heading = self._limits.nearest(paths, model.horizons.warning / model.clock.step)
+        judgement = self._judge.advance(states, repaired, assessment, Moments(risks, ages, heading))
         outlook = outlook._replace(
             condition=judgement.condition,
             stage=judgement.stage,

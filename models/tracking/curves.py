@@ -7,7 +7,7 @@ import numpy as np
 
 from modewatch.models.forecast import table
 from modewatch.models.forecast.laws import Blend, Forecasts, Method, Target
-from modewatch.models.forecast.limit_paths import path_survival
+from modewatch.models.forecast.limit_curves import LimitCurves
 from modewatch.models.forecast.sharing import row_shares
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats
@@ -31,12 +31,7 @@ class TargetCurves:
         self._steps = self.grid / forecasts.pace
         if len(times):
             self._steps = self._steps[: np.flatnonzero(self._points.any(axis=0))[-1] + 1]
-        self._limits = [
-            (index, path.settings, float(path.levels(np.array([limit.value]))[0]))
-            for index, path in enumerate(forecasts.limit_paths)
-            for limit in model.limits
-            if (limit.sensor, limit.operator) == (path.sensor, path.operator)
-        ]
+        self._limits = LimitCurves(forecasts.limit_paths, model.limits)
         self._blends = [
             _BlendCurves(model, forecasts, target, blend, self._ticks, self._narrowed)
             for blend in (target.whole, target.partial, _AGE_ALONE)
@@ -55,11 +50,7 @@ class TargetCurves:
         return survival
 
     def _to_limits(self, outlook: Outlook) -> Floats:
-        survival = np.ones((len(outlook.time), len(self._steps)))
-        for index, settings, limit in self._limits:
-            survival *= path_survival(
-                settings, np.ascontiguousarray(outlook.paths[:, index]), limit, self._steps
-            )
+        survival: Floats = self._limits.survivals(outlook.paths, self._steps).prod(axis=0)
         if len(self._points):
             survival = (survival[:, None, :] * self._points[:, : len(self._steps)]).sum(axis=2)
         return survival

@@ -180,7 +180,7 @@ class _CurveReader:
             # Spreading each tick's mass around it keeps a 90% interval from covering more than that. What is
             # surely due now stays at 0.
             quantiles = np.where(quantiles > 0, quantiles + 0.5, 0.0)
-        p05, p50, p95 = (np.where(quantiles <= self._reach, quantiles, np.nan) * self._tick).T
+        p05, p50, p95 = (np.where(quantiles <= self._reach, quantiles.clip(0), np.nan) * self._tick).T
         mean = table.identified_mean(products[:, 0], products[:, 1]) * self._tick
         surviving, capped = np.hsplit(products[:, 2:], 2)
         return Forecast(mean, p05, p50, p95, np.clip(1 - surviving, 0.0, 1.0), capped * self._tick)

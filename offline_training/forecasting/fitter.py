@@ -33,8 +33,6 @@ class Fitter(ABC):
     Only `try_out` is required. The other methods are in the order in which training calls them.
     """
 
-    in_sensor_test: ClassVar[bool] = True
-    """False if its gain over age alone would be no evidence that the sensors help."""
     reads_means: ClassVar[bool] = False
 
     def __init__(self, data: ForecastData, sampler: ExampleSampler) -> None:
@@ -48,10 +46,6 @@ class Fitter(ABC):
     def add_stages(self, stages: TrackerStages, progress: Callable[[str], None]) -> TrackerStages:
         """The tracker's stages with those that it needs, besides the running means."""
         return stages
-
-    def preview(self, situation: Situation) -> HeldOut | None:
-        """Quick and too good forecasts, if `try_out` is slow. It is dropped unless these earn a share."""
-        return None
 
     @abstractmethod
     def try_out(self, situation: Situation) -> Candidate:

@@ -71,23 +71,20 @@ class ChainFitter(Fitter):
 
 
 class PhasesFitter(Fitter):
-    # Phases count a life's steps, so they can beat age alone with sensors that say nothing.
-    in_sensor_test = False
-
     @classmethod
     def applies(cls, data: ForecastData) -> bool:
-        return cls._of_lives(data, "phases")
+        # Where sensors read numbers, the running means say all that the phases would.
+        only_codes = all(map(data.model.reads_text, data.model.sensors))
+        return cls._of_lives(data, "phases") and (only_codes or data.choice == "phases")
 
     def add_stages(self, stages: TrackerStages, progress: Callable[[str], None]) -> TrackerStages:
         progress("Splitting the modes into phases")
         return stages._replace(phases=self._chain)
 
-    def preview(self, situation: Situation) -> HeldOut:
-        of_whole_log = self._chain, situation.target.examples.outlook.phase_belief
-        return self._held_out(situation, [of_whole_log] * len(self._data.folds))
-
     def try_out(self, situation: Situation) -> Candidate:
-        return Candidate(self._held_out(situation, self._of_folds))
+        weights = [belief[rows] for (_, belief), rows in zip(self._of_folds, situation.tests, strict=True)]
+        tables = [self._chain_table(chain, situation.target) for chain, _ in self._of_folds]
+        return Candidate(HeldOut(weights, tables))
 
     def shared_fields(self, stages: TrackerStages, blends: Sequence[Blend]) -> RecordFields:
         return {"phases": stages.phases} if any("phases" in blend.shares for blend in blends) else {}
@@ -107,10 +104,6 @@ class PhasesFitter(Fitter):
             return chain, self._sampler.collect(TrackerStages(phases=chain)).outlook.phase_belief
 
         return in_parallel(refit, data.folds)
-
-    def _held_out(self, situation: Situation, folds: list[tuple[Chain, Floats]]) -> HeldOut:
-        weights = [belief[rows] for (_, belief), rows in zip(folds, situation.tests, strict=True)]
-        return HeldOut(weights, [self._chain_table(chain, situation.target) for chain, _ in folds])
 
 
 FITTERS: Mapping[Method, type[Fitter]] = {

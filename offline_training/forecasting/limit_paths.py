@@ -110,19 +110,22 @@ def _likeliest(levels: Floats, elapsed: Floats, longest: float) -> list[float]:
             [bend / longest, noise, level_wander, rate_wander, np.sinh(free[4]) / longest, rate_variance, 0.0]
         )
 
+    def loss(free: Floats, bend: float) -> float:
+        tried = settings(bend, free)
+        # A short log cannot tell a wandering rate from a wandering level, and far forecasts differ a lot.
+        rate_share = (
+            tried[3] * longest / (tried[4] ** 2 + tried[5] + (tried[1] / longest + tried[2]) / longest)
+        )
+        return float(np.log1p(rate_share / LIMITS.rate_change**2) - _log_likelihood(tried, levels, elapsed))
+
     best, least = np.zeros(7), np.inf
     rise = np.nanmean(np.append(np.diff(levels)[elapsed[1:] > 0], 0.0)) * longest
     free = np.array([-1.0, -3.0, -3 * np.log(longest), -2 * np.log(longest), np.arcsinh(rise)])
     bounds = [(-8, 2), (-25, 2), (-40, 2), (-30, 2), (-20, 20)]
     for bend in LIMITS.bends:
-        fit = minimize(
-            lambda tried, bend=bend: -_log_likelihood(settings(bend, tried), levels, elapsed),
-            free,
-            method="L-BFGS-B",
-            bounds=bounds,
-        )
-        if (loss := fit.fun + LIMITS.bend_evidence * (bend > 0)) < least:
-            best, least = settings(bend, fit.x), loss
+        fit = minimize(loss, free, (bend,), method="L-BFGS-B", bounds=bounds)
+        if (total := fit.fun + LIMITS.bend_evidence * (bend > 0)) < least:
+            best, least = settings(bend, fit.x), total
     return list(best[:6].tolist())
 
 

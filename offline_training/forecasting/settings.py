@@ -54,7 +54,7 @@ class ValidationSettings:
     """Rows for each fold."""
     outlasting: float = 0.1
     """When more than this share of passages outlasts the log, the law's tail is unknown."""
-    near: float = 0.05
+    near: float = 0.03
     """There the far future would drown the near one that alerts rest on. So each example is followed for this
     share of a life, or with probability 1/x for x times as long (in tests, 1/x²). That biases nothing."""
     imminent: float = 0.15
@@ -73,8 +73,6 @@ class ValidationSettings:
     """In nats per observed passage: what the sensors must add to the times since maintenance."""
     least_share: float = 0.02
     """A smaller share is not worth computing at every reading."""
-    least_preview_share: float = 0.15
-    """A preview has seen its own outcomes, so it must earn this much to be tried in earnest."""
 
 
 @dataclass(frozen=True)
@@ -133,11 +131,11 @@ class TreeSettings:
     rows: int = 8000
     """About this many near maintenance, and as many others."""
     bins: int = 32
-    trees: int = 100
-    rate: float = 0.05
-    leaves: int = 6
+    trees: int = 150
+    rate: float = 0.04
+    leaves: int = 8
     leaf_rows: int = 50
-    input_share: float = 0.2
+    input_share: float = 0.15
     penalty: float = 10.0
     period_growth: float = 3.0
     """Each period of the hazard ends this many times further ahead, since a score says less and less."""

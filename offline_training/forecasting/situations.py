@@ -72,7 +72,7 @@ class Situation:
 
 
 def situations(targets: Sequence[TargetData], kinds: int) -> list[list[Situation]]:
-    """Every target for whole lives and then for partial ones, or for all together where either is scarce.
+    """Every target for whole lives and then for partial ones, or for all together where events are scarce.
 
     The first target is the headline.
     """
@@ -82,6 +82,7 @@ def situations(targets: Sequence[TargetData], kinds: int) -> list[list[Situation
     whole = ~partial & (examples.natural | (kinds > 1))
     parts = [np.flatnonzero(whole), np.flatnonzero(partial)]
     testable = all(len(targets[0].situation(rows).trial.tested) > 1 for rows in parts)
-    if not testable or np.sum(observed & whole) < VALIDATION.least_whole * np.sum(observed):
+    scarce = targets[0].reach or np.sum(observed & whole) < VALIDATION.least_whole * np.sum(observed)
+    if scarce or not testable:
         parts = [np.arange(len(partial))]
     return [[target.situation(rows) for target in targets] for rows in parts]

@@ -38,11 +38,11 @@ class TargetFitter:
             own and set(at.target.spec.ends) <= set(self._data.headline.ends)
             for own, at in zip(uses, main, strict=True)
         )
-        usable = self._usable(main, uses, tried, by_times)
+        usable = _usable(uses, tried, by_times)
         whole = partial = list(map(self._blend, main, usable))
         for other in others:
             by_times = self._without_sensors(other) if not all(uses) else by_times
-            found = self._usable(other, uses, self._with_sensors(other) if any(uses) else tried, by_times)
+            found = _usable(uses, self._with_sensors(other) if any(uses) else tried, by_times)
             partial = list(map(self._blend, other, found))
         return [
             FittedTarget(
@@ -56,7 +56,7 @@ class TargetFitter:
         ]
 
     def _with_sensors(self, situations: Sequence[Situation]) -> list[Candidates]:
-        tried = {name: own.try_all(situations) for name, own in self._fitters.items() if own.in_sensor_test}
+        tried = {name: own.try_all(situations) for name, own in self._fitters.items()}
         return [dict(zip(tried, found, strict=True)) for found in zip(*tried.values(), strict=True)]
 
     def _without_sensors(self, situations: Sequence[Situation]) -> list[Candidates]:
@@ -72,30 +72,6 @@ class TargetFitter:
             return True
         gain = self._blend_fitter(situation, by_times).loss() - self._blend_fitter(situation, tried).loss()
         return gain > VALIDATION.least_gain * float(situation.trial.judged.observed.mean())
-
-    def _usable(
-        self,
-        situations: Sequence[Situation],
-        uses: list[bool],
-        tried: list[Candidates],
-        by_times: list[Candidates],
-    ) -> list[Candidates]:
-        return [
-            self._with_the_rest(situation, tried[index]) if uses[index] else by_times[index]
-            for index, situation in enumerate(situations)
-        ]
-
-    def _with_the_rest(self, situation: Situation, tried: Candidates) -> Candidates:
-        """A forecaster is left out if its preview shows that it is not worth fitting."""
-        for method, fitter in self._fitters.items():
-            if method in tried:
-                continue
-            if method != self._data.choice and (preview := fitter.preview(situation)):
-                shares = self._blend_fitter(situation, tried | {method: Candidate(preview)}).shares()
-                if shares.get(method, 0.0) <= VALIDATION.least_preview_share:
-                    continue
-            tried = tried | {method: fitter.try_out(situation)}
-        return tried
 
     def _blend(self, situation: Situation, candidates: Candidates) -> Blend:
         if (choice := self._data.choice) != "auto":
@@ -126,3 +102,7 @@ class TargetFitter:
                 for name, value in own.target_fields(main).items()
             },
         )
+
+
+def _usable(uses: list[bool], tried: list[Candidates], by_times: list[Candidates]) -> list[Candidates]:
+    return [tried[index] if own else by_times[index] for index, own in enumerate(uses)]

@@ -122,10 +122,7 @@ def _initial_drafts(histories: PackedMoves, task: _Task) -> Iterator[PommDraft]:
     if len(clocks) > 1:
         clocks.insert(0, histories.layers > 0)
     even = max(task.states // task.prior.modes, 2)
-    shapes = [(life_used, even), (nearness, even), (life_used, 2 * even), (life_used, 1)]
-    shapes += [(life_used, even * 3 // 2), (nearness, 2 * even), (life_used, 4 * even)]
-    shapes += [(life_used, max(even // 2, 2)), (nearness, 2), (nearness, 3), (life_used, 3 * even)]
-    for measure, stages in dict.fromkeys(shapes):
+    for measure, stages in ((life_used, even), (nearness, even), (life_used, 1)):
         for marked in clocks if stages > 1 else clocks[:1]:
             yield initial_phases(histories, measure(histories, marked), task.prior, stages, task.states)
 

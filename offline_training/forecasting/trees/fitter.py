@@ -59,7 +59,7 @@ class TreesFitter(Fitter):
     def _fit(self, fold: Fold) -> Trees:
         """Maintenance counts for less the further ahead it is, which is a horizon with a soft edge."""
         data, examples = self._data, self._headline.examples
-        rows = np.flatnonzero(fold.trains(examples.machine, examples.time))
+        rows = np.flatnonzero(fold.trains(examples.machine, examples.time) & examples.natural)
         known = self._headline.passages.take(rows).within(
             fold.cut[examples.machine[rows]] - examples.time[rows]
         )
