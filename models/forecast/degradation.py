@@ -16,6 +16,8 @@ _FAR_OUTSIDE = 0.25
 """In widths of a signal's range in training. Half as far outside it, a machine starts to count as strange."""
 _STRANGE_SHIFT, _STRANGE_STRETCH = -0.4, 1.3
 """A strange machine's law widens, above all on the early side. The shift is in its own spreads."""
+_OVERDUE, _OVERDUE_SHARE, _DUE_LAWS = 0.15, 0.9, 6
+"""An index this far past the worst in training is this likely to fail within the first few laws."""
 
 
 class Correction(Record):
@@ -38,6 +40,8 @@ class Degradation(Record):
     """A typical life, in steps."""
     shortest: PositiveFloat
     """The shortest life in training."""
+    worst: float
+    """The highest index that any machine in training reached."""
     earlier: float
     """The usual mean of the logarithm of earlier lives, which may also end in other kinds of maintenance."""
     ranges: Array
@@ -81,7 +85,7 @@ class DegradationLaws:
 
 def passage(record: Degradation, outlook: Outlook, posterior: Posterior) -> Passage:
     """The posterior, corrected for a machine like those in training and widened for any other."""
-    weights, faster = posterior
+    weights, faster, level = posterior
     outside = _outside(record.ranges, outlook.means) / _FAR_OUTSIDE
     strangeness = np.maximum(np.clip(2 * faster - 0.5, 0.0, 1.0), np.clip(outside - 0.5, 0.0, 0.5))
     shifts, stretch = np.zeros(len(weights)), 1.0
@@ -90,7 +94,11 @@ def passage(record: Degradation, outlook: Outlook, posterior: Posterior) -> Pass
     out = np.zeros_like(weights)
     _move(weights, shifts, stretch, 1 - strangeness, out)
     _move(weights, np.full(len(weights), _STRANGE_SHIFT), _STRANGE_STRETCH, strangeness, out)
-    return Passage(out, strangeness)
+    # A jump fits no guess, so the prior would prevail.
+    overdue = _OVERDUE_SHARE * np.clip((level - record.worst) / _OVERDUE, 0.0, 1.0)
+    out *= 1 - overdue[:, None]
+    out[:, :_DUE_LAWS] += overdue[:, None] / _DUE_LAWS
+    return Passage(out, np.maximum(strangeness, overdue))
 
 
 def step_inputs(steps: Floats, life: float) -> Floats:

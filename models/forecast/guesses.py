@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from modewatch.models.compiled import exact, lean
 from modewatch.models.records import Flags, Floats, Record
-from modewatch.models.stages.means import ROWS, Signals, step_shares
+from modewatch.models.stages.means import LATEST, ROWS, SHORT, Signals, step_shares
 
 PROGRESS = np.sin(np.linspace(0, np.pi / 2, 33))
 """The shares of life at which a path is given. They crowd towards the end, where it bends."""
@@ -61,6 +61,8 @@ class Posterior(NamedTuple):
     """(M, LAWS) P(remaining time | the means of the index)."""
     faster: Floats
     """(M,) the probability that the machine wears faster than any did in training."""
+    level: Floats
+    """(M,) the lower of the newest index and its short mean, which one wild reading cannot raise."""
 
 
 class Weighing(NamedTuple):
@@ -88,7 +90,9 @@ class Weighing(NamedTuple):
 
     def posterior(self, index: Floats, steps: Floats, partial: Flags, earlier: Floats) -> Posterior:
         """`earlier` holds how many lives came before, and their mean as in `lengths`."""
-        out = Posterior(np.zeros((len(index), LAWS)), np.empty(len(index)))
+        out = Posterior(
+            np.zeros((len(index), LAWS)), np.empty(len(index)), index[:, [LATEST, SHORT]].min(axis=1)
+        )
         _posterior(self, index, steps, partial, earlier, out)
         return out
 

@@ -83,9 +83,12 @@ class LimitPath(Record):
         settings = np.array([fitted] * FILTERS)
         for own, steps in zip(settings[1:], _REACTIONS, strict=True):
             # What the fitted filter cannot tell from noise over this many steps, as a variance of the rate.
-            hidden = (self.noise / steps + self.level_wander) / steps + (self.rate**2 + self.rate_variance)
-            own[_RATE_WANDER] += hidden / steps
-            own[_RATE_DOUBT] += hidden
+            hidden, usual = (
+                (self.noise / steps + self.level_wander) / steps,
+                self.rate**2 + self.rate_variance,
+            )
+            own[_RATE_WANDER] += hidden / steps + usual / steps**2
+            own[_RATE_DOUBT] += hidden + usual
             own[_SWITCH] = _UNSEEN_WEAR / steps
         return settings
 

@@ -22,7 +22,7 @@ def row_shares(shares: Mapping[Method, float], risks: Floats, claims: Sequence[F
         age = list(shares).index("age")
         held, rows[age] = rows[age].copy(), 0.0
         others = rows.sum(axis=0) + 1e-300
-        yielded = held * (rows * risks).sum(axis=0) / others
+        yielded = held * np.minimum((rows * risks).sum(axis=0) / others, 1.0)
         rows += rows * (yielded / others)
         rows[age] = held - yielded
     return rows

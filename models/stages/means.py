@@ -101,8 +101,9 @@ def step_shares(signals: Signals, steps: Floats, first: Floats) -> Floats:
     """(ROWS, ...) how much of each mean of so many `steps` comes from the `first` so many."""
     shares = [1.0 * (first >= steps)]
     for span in signals.spans:
-        plain = max((span + 1) / 2, 1.0)
-        fading = (1 - 1 / plain) ** np.maximum(steps - np.maximum(first, plain), 0.0)
+        rate = min(2 / (span + 1), 1.0)
+        plain = np.floor(1 / rate)
+        fading = (1 - rate) ** np.maximum(steps - np.maximum(first, plain), 0.0)
         shares.append(np.minimum(first / np.minimum(steps, plain), 1.0) * fading)
     return np.array(
         [*shares, first / steps, np.minimum(first / np.minimum(steps, np.ceil(signals.baseline)), 1.0)]

@@ -26,6 +26,8 @@ class BlendFitter:
 
     def __init__(self, situation: Situation, held_out: Mapping[Method, HeldOut], imminent: float) -> None:
         self._situation, self._held_out, trial = situation, held_out, situation.trial
+        self._weight = situation.row_weight * len(trial.tested)
+        """What the mean log-likelihood counts for."""
         self._likelihoods = {method: trial.likelihood(own) for method, own in held_out.items()}
         self._claims = {
             method: np.concatenate(own.claims) if own.claims else None for method, own in held_out.items()
@@ -42,14 +44,14 @@ class BlendFitter:
     def shares(self) -> dict[Method, float]:
         """The most probable, without those too small to matter.
 
-        The headline keeps a `degradation` that beats age even with no share, to take over strange machines.
+        The headline keeps `degradation` even with no share, to take over strange machines, unless that hurts.
         """
         methods, target = list(self._held_out), self._situation.target
-        losses = {method: -np.log(own).sum() for method, own in self._likelihoods.items()}
-        beats_age = losses.get("degradation", np.inf) <= losses.get("age", np.inf)
-        if not beats_age and target.events >= VALIDATION.few_lives:
-            methods = [method for method in methods if method != "degradation"]
         shares = self._most_probable(methods)
+        if "degradation" in methods[1:] and target.events >= VALIDATION.few_lives:
+            without = self._most_probable([method for method in methods if method != "degradation"])
+            harm = self._weight * (self.loss(shares) - self.loss(without))
+            shares = without if harm > VALIDATION.for_degradation else shares
         guard = "degradation" if not (target.spec.name or target.reach) else None
         kept = {
             method: share * (share >= VALIDATION.least_share)
@@ -93,13 +95,12 @@ class BlendFitter:
     def _most_probable(self, methods: list[Method]) -> dict[Method, float]:
         beforehand = {"degradation": VALIDATION.for_degradation, "age": VALIDATION.for_age}
         counts = np.array([beforehand.get(method, 0.0) for method in methods])
-        weight = self._situation.row_weight * len(self._situation.trial.tested)
 
         def shares(logits: Floats) -> dict[Method, float]:
             return dict(zip(methods, softmax(logits).tolist(), strict=True))
 
         def loss(logits: Floats) -> float:
-            return float(weight * self.loss(shares(logits)) - counts @ log_softmax(logits))
+            return float(self._weight * self.loss(shares(logits)) - counts @ log_softmax(logits))
 
         equal, bounds = np.zeros(len(methods)), [(-5, 5)] * len(methods)
         return shares(minimize(loss, equal, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6}).x)

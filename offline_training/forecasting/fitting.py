@@ -1,19 +1,21 @@
 """Fitting all of a model's forecasts."""
 
 from collections.abc import Callable, Collection
-from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 from modewatch.models.forecast.laws import Forecasts
 from modewatch.models.summary import Validation
 from modewatch.offline_training.forecasting.data import ForecastData
+from modewatch.offline_training.forecasting.degradation.moments import TargetMoments
 from modewatch.offline_training.forecasting.examples import Examples, ExampleSampler, TrackerStages
 from modewatch.offline_training.forecasting.fitter import Fitter
 from modewatch.offline_training.forecasting.fitters import FITTERS
+from modewatch.offline_training.forecasting.settings import SIGNALS
 from modewatch.offline_training.forecasting.signals import candidate_signals
 from modewatch.offline_training.forecasting.situations import TargetData, situations
 from modewatch.offline_training.forecasting.targets import TargetFitter
-from modewatch.offline_training.forecasting.trend.fitter import rate_examples
 
 
 class FittedForecasts(NamedTuple):
@@ -67,5 +69,17 @@ def _follow_log(
     found = candidate_signals(
         log.layout, log.sensors, log.sequences.readings, data.occupancy, data.scales.life
     )
-    followed = (sampler.collect(stages._replace(signals=signals)) for signals in found)
-    return next(followed) if len(found) == 1 else max(followed, key=partial(rate_examples, data))
+    plain, *by_regime = (stages._replace(signals=signals) for signals in found)
+    examples = sampler.collect(plain)
+    if by_regime and data.model.kinds:
+        # Modes of wear can pass for regimes. Taking those out would blur the health index.
+        other = sampler.collect(by_regime[0])
+        before, after = (
+            TargetMoments(data, TargetData(data, data.headline, own)).path() for own in (examples, other)
+        )
+        return (
+            other
+            if np.hypot(after.noise, after.error) < SIGNALS.blur * np.hypot(before.noise, before.error)
+            else examples
+        )
+    return examples

@@ -42,6 +42,8 @@ class SignalSettings:
     """Modes are regimes for a signal when they explain this share of its quick changes."""
     regime_distance: float = 3.0
     """Between regimes, some signal jumps by this many of its spreads."""
+    blur: float = 1.05
+    """Regimes are taken out unless that makes the health index this many times as noisy."""
     margin: float = 0.25
     """Readings count up to this share of their range beyond it, so that a wild one cannot spoil a mean."""
 

@@ -26,7 +26,8 @@ from modewatch.offline_training.forecasting.degradation.correction import (
     choose_penalty,
     ridge_weights,
 )
-from modewatch.offline_training.forecasting.degradation.path import Path, Wearing, fit_path
+from modewatch.offline_training.forecasting.degradation.moments import TargetMoments
+from modewatch.offline_training.forecasting.degradation.path import Path
 from modewatch.offline_training.forecasting.degradation.scatter import Tested, fit_scatter, usual_scatter
 from modewatch.offline_training.forecasting.examples import ExampleSampler, TrackerStages
 from modewatch.offline_training.forecasting.fitter import Candidate, Fitter, RecordFields
@@ -35,7 +36,6 @@ from modewatch.offline_training.forecasting.situations import Situation, TargetD
 from modewatch.offline_training.forecasting.validation.folds import Fold, thinned
 from modewatch.offline_training.forecasting.validation.scores import likelihood, outcome_likelihoods
 from modewatch.offline_training.forecasting.validation.trials import HeldOut
-from modewatch.offline_training.histories.passages import Passages
 
 _STRETCHES = (0.2, 2.0)
 _STRETCH_DOUBT = 0.3
@@ -102,6 +102,7 @@ class _TargetPaths:
 
     def __init__(self, data: ForecastData, target: TargetData, whole_log: Fold) -> None:
         self._data, self._target, self._step = data, target, data.tick * data.scales.pace
+        self._moments = TargetMoments(data, target)
         examples, signals = target.examples, target.examples.stages.signals
         assert signals
         self._signals, natural = len(signals.signals), np.flatnonzero(examples.natural)
@@ -111,14 +112,14 @@ class _TargetPaths:
         earlier = float(logarithms[remembered > 0].mean() if remembered.any() else np.log(data.scales.life))
 
         def fit(fold: Fold) -> tuple[Path, Guesses]:
-            path = fit_path(self._wearing(*self._known(natural, fold)), data.scales.life)
+            path = self._moments.path(fold)
             return path, Guesses(path.path, path.life, signals)
 
         fits, tested = in_parallel(fit, folds), []
         for fold, (path, guesses) in zip(data.folds, fits, strict=False):
             rows = natural[fold.tests(examples.machine[natural], examples.time[natural])]
             rows = thinned(rows, PATH.scatter_rows // len(data.folds))
-            own = self._wearing(rows, target.judged.take(rows))
+            own = self._moments.wearing(rows, target.judged.take(rows))
             lower, upper = own.remaining - own.observed, np.where(own.observed, own.remaining, np.inf)
             index = index_means(path.weights, own.means)
             tested.append(
@@ -135,16 +136,14 @@ class _TargetPaths:
         scatter = fit_scatter(usual_scatter(fits[-1][0], lives), tested, lives)
         laws = []
         for fold, (path, guesses) in zip(folds, fits, strict=True):
-            seen = examples.outlook.means[
-                natural[fold.trains(examples.machine[natural], examples.time[natural])],
-                SHORT,
-                : self._signals,
-            ]
+            rows = natural[fold.trains(examples.machine[natural], examples.time[natural])]
+            seen = examples.outlook.means[rows, SHORT, : self._signals]
             record = Degradation(
                 index=path.weights,
                 path=path.path,
                 life=path.life,
                 shortest=min(path.lengths.min(), path.life * np.exp(-2 * scatter.lives)),
+                worst=(seen @ path.weights[:-1] + path.weights[-1]).max(initial=1.0),
                 earlier=earlier,
                 ranges=np.array([seen.min(axis=0, initial=0.0), seen.max(axis=0, initial=0.0)]),
                 scatter=scatter,
@@ -154,7 +153,7 @@ class _TargetPaths:
 
     def misses(self, laws: DegradationLaws, rows: Ints, fold: Fold) -> Misses:
         """At those of these examples whose maintenance the fold knows."""
-        rows, known = self._known(rows, fold)
+        rows, known = self._moments.known(rows, fold)
         rows, remaining = rows[known.observed], known.remaining[known.observed] / self._step
         outlook = self._target.examples.outlook.take(rows)
         centres, spreads = centres_and_spreads(laws.posterior(outlook).weights)
@@ -164,23 +163,3 @@ class _TargetPaths:
         inputs = np.hstack([step_inputs(outlook.steps, laws.record.life), means])
         errors = ((laws.guesses.place(remaining) - centres) / spreads).clip(-4, 4)
         return Misses(inputs, errors, spreads**2, self._target.life[rows])
-
-    def _known(self, rows: Ints, fold: Fold) -> tuple[Ints, Passages]:
-        """A sample of the examples that the fold trains on, and what it knows of them."""
-        examples, passages = self._target.examples, self._target.passages
-        rows = rows[fold.trains(examples.machine[rows], examples.time[rows])]
-        rows = np.union1d(
-            *(thinned(rows[passages.observed[rows] == seen], PATH.rows) for seen in (True, False))
-        )
-        return rows, passages.take(rows).within(fold.cut[examples.machine[rows]] - examples.time[rows])
-
-    def _wearing(self, rows: Ints, passages: Passages) -> Wearing:
-        outlook = self._target.examples.outlook
-        return Wearing(
-            np.ascontiguousarray(outlook.means[rows, :, : self._signals]),
-            outlook.steps[rows],
-            outlook.partial[rows],
-            passages.remaining / self._step,
-            passages.observed,
-            self._target.life[rows],
-        )

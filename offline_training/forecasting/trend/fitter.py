@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
-
 from modewatch.models.forecast.laws import Blend
 from modewatch.models.forecast.trend import time_inputs
 from modewatch.offline_training.forecasting.data import ForecastData
-from modewatch.offline_training.forecasting.examples import Examples, TrackerStages
+from modewatch.offline_training.forecasting.examples import TrackerStages
 from modewatch.offline_training.forecasting.fitter import Candidate, Fitter, RecordFields
-from modewatch.offline_training.forecasting.situations import Situation, TargetData, situations
+from modewatch.offline_training.forecasting.situations import Situation
 from modewatch.offline_training.forecasting.trend import ensemble
 from modewatch.offline_training.forecasting.trend.ensemble import Design, EnsembleSelector
 from modewatch.offline_training.forecasting.trend.inputs import Inputs
@@ -36,12 +34,6 @@ class TrendFitter(Fitter):
         kinds = len(self._data.model.kinds)
         averaging = any(blend.trend and blend.trend.sees_means(kinds) for blend in blends)
         return {"signals": stages.signals} if averaging else {}
-
-
-def rate_examples(data: ForecastData, examples: Examples) -> float:
-    """How well the signals behind these examples serve the headline, as a held-out log-likelihood."""
-    main = situations([TargetData(data, data.headline, examples)], len(data.model.kinds))[0]
-    return float(np.log(main[0].trial.likelihood(_try(data, main, [ensemble.RECENT])[0].held_out)).mean())
 
 
 def _try(data: ForecastData, situations: Sequence[Situation], designs: Sequence[Design]) -> list[Candidate]:

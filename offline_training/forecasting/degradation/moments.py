@@ -1,0 +1,44 @@
+"""A target's examples as the path is fitted to them."""
+
+import numpy as np
+
+from modewatch.models.records import Ints
+from modewatch.offline_training.forecasting.data import ForecastData
+from modewatch.offline_training.forecasting.degradation.path import Path, Wearing, fit_path
+from modewatch.offline_training.forecasting.settings import PATH
+from modewatch.offline_training.forecasting.situations import TargetData
+from modewatch.offline_training.forecasting.validation.folds import Fold, everything, thinned
+from modewatch.offline_training.histories.passages import Passages
+
+
+class TargetMoments:
+    def __init__(self, data: ForecastData, target: TargetData) -> None:
+        assert target.examples.stages.signals
+        self._data, self._target, self._step = data, target, data.tick * data.scales.pace
+        self._signals = len(target.examples.stages.signals.signals)
+
+    def path(self, fold: Fold | None = None) -> Path:
+        """As this fold would learn it, or the whole log."""
+        natural = np.flatnonzero(self._target.examples.natural)
+        known = self.known(natural, fold or everything(len(self._data.log.bounds.born)))
+        return fit_path(self.wearing(*known), self._data.scales.life)
+
+    def known(self, rows: Ints, fold: Fold) -> tuple[Ints, Passages]:
+        """A sample of the examples that the fold trains on, and what it knows of them."""
+        examples, passages = self._target.examples, self._target.passages
+        rows = rows[fold.trains(examples.machine[rows], examples.time[rows])]
+        rows = np.union1d(
+            *(thinned(rows[passages.observed[rows] == seen], PATH.rows) for seen in (True, False))
+        )
+        return rows, passages.take(rows).within(fold.cut[examples.machine[rows]] - examples.time[rows])
+
+    def wearing(self, rows: Ints, passages: Passages) -> Wearing:
+        outlook = self._target.examples.outlook
+        return Wearing(
+            np.ascontiguousarray(outlook.means[rows, :, : self._signals]),
+            outlook.steps[rows],
+            outlook.partial[rows],
+            passages.remaining / self._step,
+            passages.observed,
+            self._target.life[rows],
+        )
