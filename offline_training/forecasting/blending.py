@@ -51,7 +51,7 @@ class BlendFitter:
         if "degradation" in methods[1:] and target.events >= VALIDATION.few_lives:
             without = self._most_probable([method for method in methods if method != "degradation"])
             harm = self._weight * (self.loss(shares) - self.loss(without))
-            shares = without if harm > VALIDATION.for_degradation else shares
+            shares = without if harm > VALIDATION.outcomes_per_life else shares
         guard = "degradation" if not (target.spec.name or target.reach) else None
         kept = {
             method: share * (share >= VALIDATION.least_share)

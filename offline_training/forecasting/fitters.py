@@ -9,13 +9,13 @@ from modewatch.models.forecast.age import AgeLaw, age_weights
 from modewatch.models.forecast.laws import Blend, Method
 from modewatch.models.records import Floats
 from modewatch.offline_training.forecasting.age_law import fit_age_law
+from modewatch.offline_training.forecasting.bank_weights import mode_mixtures
 from modewatch.offline_training.forecasting.data import ForecastData
 from modewatch.offline_training.forecasting.degradation.fitter import DegradationFitter
 from modewatch.offline_training.forecasting.examples import TrackerStages
 from modewatch.offline_training.forecasting.fitter import Candidate, Fitter, RecordFields
 from modewatch.offline_training.forecasting.situations import Situation, TargetData
 from modewatch.offline_training.forecasting.trees.fitter import TreesFitter
-from modewatch.offline_training.forecasting.trend.bank_weights import mode_mixtures
 from modewatch.offline_training.forecasting.trend.fitter import TrendFitter
 from modewatch.offline_training.forecasting.validation.folds import Fold
 from modewatch.offline_training.forecasting.validation.trials import HeldOut

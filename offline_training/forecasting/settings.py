@@ -65,7 +65,7 @@ class ValidationSettings:
     """Whole lives get a blend of their own when they hold this share of the observed passages."""
     outcomes_per_life: float = 3.0
     """The forecasts of one life miss together, and count as this many independent ones."""
-    for_degradation: float = 3.0
+    for_degradation: float = 9.0
     for_age: float = 0.25
     """Outcomes that are counted for these two beforehand. They have the least to learn, so they lead while
     lives are few."""

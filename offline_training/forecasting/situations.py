@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from modewatch.models.records import Ints
+from modewatch.offline_training.forecasting.bank_weights import make_bank
 from modewatch.offline_training.forecasting.data import ForecastData
 from modewatch.offline_training.forecasting.examples import Examples
 from modewatch.offline_training.forecasting.settings import VALIDATION
-from modewatch.offline_training.forecasting.trend.bank_weights import make_bank
 from modewatch.offline_training.forecasting.validation.scores import outlast_the_log
 from modewatch.offline_training.forecasting.validation.trials import Trial
 from modewatch.offline_training.histories.passages import TargetSpec

@@ -36,8 +36,8 @@ def flat(estimates, close=False):
 
 @pytest.mark.parametrize("name", ["model-1.json", "fleet-1/model.json"])
 def test_the_model_opens_whole(name):
-    stored, opened = json.loads((HERE / name).read_text()), load_model(HERE / name).model_dump(mode="json")
-    assert {name: opened[name] for name in stored} == stored
+    stored, opened = json.loads((HERE / name).read_text()), load_model(HERE / name)
+    assert opened.model_dump(mode="json", exclude_unset=True) == stored
 
 
 def test_a_machine_goes_on_from_its_stored_state():

@@ -11,9 +11,9 @@ from modewatch.models.compiled import in_parallel
 from modewatch.models.forecast.trend import Trend, mixtures, network_outputs
 from modewatch.models.records import Floats
 from modewatch.models.stages.means import LONG, ROWS
+from modewatch.offline_training.forecasting.bank_weights import mode_mixtures
 from modewatch.offline_training.forecasting.settings import NETWORK
 from modewatch.offline_training.forecasting.situations import Situation
-from modewatch.offline_training.forecasting.trend.bank_weights import mode_mixtures
 from modewatch.offline_training.forecasting.trend.inputs import Inputs, View
 from modewatch.offline_training.forecasting.trend.network import Lesson, Schedule, fit_network
 from modewatch.offline_training.forecasting.validation.folds import Fold, everything
