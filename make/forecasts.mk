@@ -1,7 +1,7 @@
 .PHONY: bench-validation bench-forecasts bench-limits-and-alerts
 
 # ARGS narrows a run, as in ARGS="--sets fd001 --folds 2".
-FORECASTS = OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.forecasts \
+FORECASTS = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.forecasts \
 	$(or $(DATA),$(error Give the folder of public data sets, as in DATA=~/data)) $(ARGS)
 
 bench-validation: $(INSTALLED)

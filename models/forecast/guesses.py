@@ -31,7 +31,7 @@ _MET_LATE = np.array([0.075, 0.01, 0.2, 0.325, 0.55, 1.0])
 _STEP_GROWTH = 1.12
 _LAGS = 24
 _FREEDOM = 6
-"""Of Student's t, by which the means are spread. The logarithm of a life has one less, for whole powers."""
+"""Of Student's t, by which the means are spread. That of short lives has one less, for whole powers."""
 
 
 class Scatter(Record):
@@ -242,9 +242,10 @@ def _add_priors(
     inverses = plan.inverses[node + (share > 0.5)]
     for guess in range(len(chances)):
         deviation = below[guess] + share * (above[guess] - below[guess]) - centre
-        chances[guess] *= (
-            prior[guess] * inverses[guess] / (1 + deviation * deviation * precision) ** (_FREEDOM // 2)
-        )
+        square = deviation * deviation * precision
+        # As in Weibull's law, a very short life is far likelier than a very long one.
+        tail = (1 + square / 8) ** 24 if deviation > 0 else (1 + square) ** (_FREEDOM // 2)
+        chances[guess] *= prior[guess] * inverses[guess] / tail
 
 
 @lean
