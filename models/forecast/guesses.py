@@ -244,7 +244,7 @@ def _add_priors(
         deviation = below[guess] + share * (above[guess] - below[guess]) - centre
         square = deviation * deviation * precision
         # As in Weibull's law, a very short life is far likelier than a very long one.
-        tail = (1 + square / 8) ** 24 if deviation > 0 else (1 + square) ** (_FREEDOM // 2)
+        tail = (1 + square * 5 / 47) ** 24 if deviation > 0 else (1 + square) ** (_FREEDOM // 2)
         chances[guess] *= prior[guess] * inverses[guess] / tail
 
 

@@ -44,11 +44,12 @@ class BlendFitter:
     def shares(self) -> dict[Method, float]:
         """The most probable, without those too small to matter.
 
-        The headline keeps `degradation` even with no share, to take over strange machines, unless that hurts.
+        The headline keeps `degradation` even with no share, to take over strange machines. Where lives
+        outlast the log, a reading past all others is no sign of a path, so there it has to do no harm.
         """
         methods, target = list(self._held_out), self._situation.target
         shares = self._most_probable(methods)
-        if "degradation" in methods[1:] and target.events >= VALIDATION.few_lives:
+        if "degradation" in methods[1:] and target.reach and target.events >= VALIDATION.few_lives:
             without = self._most_probable([method for method in methods if method != "degradation"])
             harm = self._weight * (self.loss(shares) - self.loss(without))
             shares = without if harm > VALIDATION.outcomes_per_life else shares

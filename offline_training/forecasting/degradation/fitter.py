@@ -85,7 +85,8 @@ class DegradationFitter(Fitter):
             return float((logarithm / _STRETCH_DOUBT) ** 2 / 2 - situation.row_weight * total)
 
         best = minimize_scalar(loss, bounds=np.log(_STRETCHES), method="bounded", options={"xatol": 0.05})
-        stretch = float(np.exp(best.x))
+        # The scatter was fitted to these lives already, so only a correction can earn a narrower law.
+        stretch = float(np.exp(max(best.x, 0.0) if penalty is None else best.x))
 
         def fields() -> RecordFields:
             final = ridge_weights(paths.misses(paths.of_all, rows, self._whole_log))

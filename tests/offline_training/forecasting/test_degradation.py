@@ -61,7 +61,7 @@ def test_the_posterior_is_that_of_the_stated_model():
             noise + scatter.start**2 * np.outer(1 - mean, 1 - mean) + scatter.end**2 * np.outer(mean, mean)
         )
         deviation = np.log(length / life) / scatter.lives
-        tail = t(47, scale=np.sqrt(40 / 47)) if deviation > 0 else t(5)
+        tail = t(47 if deviation > 0 else 5)
         prior = tail.pdf(deviation) / tail.pdf(0) * width / length
         chances.append(prior * multivariate_t.pdf(running_means(values), mean, shape, guesses._FREEDOM))
     np.testing.assert_allclose(posterior.weights[0], np.array(chances) / sum(chances), atol=1e-3)
