@@ -17,6 +17,7 @@ from modewatch.offline_training.forecasting.validation.scores import kaplan_meie
 from modewatch.offline_training.forecasting.validation.trials import HeldOut
 from modewatch.offline_training.histories.passages import Passages
 
+_PAIR: tuple[Method, ...] = ("degradation", "trend")
 _LEVELS = np.array([0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95])
 _CURVE_POINTS = 40
 
@@ -54,6 +55,12 @@ class BlendFitter:
             harm = self._weight * (self.loss(shares) - self.loss(without))
             shares = without if harm > VALIDATION.outcomes_per_life else shares
         guard = "degradation" if not (target.spec.name or target.reach) else None
+        if guard and target.events >= VALIDATION.few_lives and all(map(self._beats_age, _PAIR)):
+            both = sum(shares[method] for method in _PAIR)
+            for method in _PAIR:
+                shares[method] = both * float(
+                    np.clip(shares[method] / both, VALIDATION.hedge, 1 - VALIDATION.hedge)
+                )
         kept = {
             method: share * (share >= VALIDATION.least_share)
             for method, share in shares.items()
@@ -92,6 +99,10 @@ class BlendFitter:
             calibration=_calibration(outcomes(passages, trial.grid, trial.ticks), survival),
             passage=passage_curve(passages, trial.grid * trial.ticks.size, survival),
         )
+
+    def _beats_age(self, method: Method) -> bool:
+        own, age = self._likelihoods.get(method), self._likelihoods.get("age")
+        return own is not None and age is not None and bool(np.log(own / age).sum() > 0)
 
     def _most_probable(self, methods: list[Method]) -> dict[Method, float]:
         beforehand = {"degradation": VALIDATION.for_degradation, "age": VALIDATION.for_age}

@@ -69,6 +69,9 @@ class ValidationSettings:
     for_age: float = 0.25
     """Outcomes that are counted for these two beforehand. They have the least to learn, so they lead while
     lives are few."""
+    hedge: float = 0.2
+    """With enough lives, the weaker of `degradation` and `trend` keeps this part of their shares. They err in
+    different ways, so their mean is closer than the likelihood, which favours the sharper, gives credit for."""
     few_lives: int = 20
     """Fewer cannot show that the sensors are of no use."""
     least_gain: float = 0.02
