@@ -51,7 +51,8 @@ class Grower:
         expected, emitted = em.expect(draft, self._batch), em.emit(draft.packed, self._batch)
         rated = []
         for sides in self._proposer.sides(expected.weights, emitted):
-            rated += self._splits(draft, expected, emitted, sides, by)
+            for staying in self._proposer.staying:
+                rated += self._splits(draft, expected, emitted, sides, by, staying)
         rated.sort(key=lambda pair: -pair[0])
         drafts = [_split(draft, *split) for _, split in rated[:_FINALISTS]]
         if by == 1:
@@ -124,7 +125,7 @@ class Grower:
         return em.fit(draft, self._data, self._family, GROWING)
 
     def _splits(
-        self, draft: Draft, expected: Expectation, emitted: Floats, sides: Floats, by: int
+        self, draft: Draft, expected: Expectation, emitted: Floats, sides: Floats, by: int, staying: float
     ) -> list[tuple[float, tuple[Fit, Ints]]]:
         """Split every mode at once and let the twins settle. Then rate keeping only some of the splits."""
         batch, modes = self._batch, draft.modes
@@ -132,7 +133,7 @@ class Grower:
         doubled = draft.take(origin.tolist())
         halves = expected._replace(
             starts=expected.starts[:, origin] / 2,
-            moves=expected.moves[origin][:, origin] / 4,
+            moves=np.kron([[staying, 1 - staying], [1 - staying, staying]], expected.moves) / 2,
             weights=expected.weights[origin] * np.concatenate([sides, 1 - sides]),
             doubt=expected.doubt[origin],
         )

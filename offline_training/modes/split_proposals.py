@@ -10,6 +10,7 @@ _ROWS_PER_DIRECTION = 1500
 _MOST_INDICATORS = 8
 # The best split explains 0.64 of a Gaussian's variance and 0.75 of a uniform's. More than that is two heaps.
 _TWO_HEAPS = 0.8
+_SLOW = 0.3
 
 
 class SplitProposer:
@@ -22,6 +23,10 @@ class SplitProposer:
             features += own
             continuous += [not level] * len(own)
         self._features, self._continuous = np.column_stack(features), np.array(continuous)
+        shares = (~np.isnan(batch.values[:, : batch.units.scored]))[batch.rows].mean(axis=0)
+        slowest = float(shares[shares > 0].min(initial=1.0) / max(shares.max(), 1e-9))
+        self.staying = [0.5] + [1 - slowest / 8] * (slowest < _SLOW)
+        """Guesses at the chance to stay on a side. From 0.5, EM finds none that outlasts a sensor's gaps."""
 
     def sides(self, weights: Floats, emitted: Floats) -> list[Floats]:
         """Several splits of every mode, each (K, R): the share of each row that falls on one side.
