@@ -14,11 +14,17 @@ _SPELLING = {
     "machine_name": ("NAME", "all files without a machine column are of this one machine"),
     "time_format": (
         "FORMAT",
-        "a strptime format such as %%d/%%m/%%Y, or one of: number, epoch, excel, elapsed, row-order",
+        "a strptime format such as %%d/%%m/%%Y, a count such as 'seconds since 2000-01-01', "
+        "or one of: number, epoch, labview, ntp, dotnet, filetime, excel, elapsed, row-order",
     ),
     "timezone": ("ZONE", "the zone of times with no offset, such as Europe/Amsterdam (default: UTC)"),
     "decimal": ("MARK", "'.' or ',': the decimal mark, for a log that does not show what 1,234 means"),
-    "encoding": ("NAME", "of text files that are not Unicode (default: Windows-1252)"),
+    "encoding": ("NAME", "of the text files (default: Unicode where they are, else Windows-1252)"),
+}
+_OF_ORDERS = {
+    "events_machine": ("COL", "names the machine in events files, if they call it otherwise"),
+    "events_time": ("COL", "holds the time in events files; give it twice for a date and a time of day"),
+    "done": ("STATUS", "a status of the work orders that were carried out; repeatable"),
 }
 
 
@@ -31,10 +37,13 @@ def add_training_log_options(parser: ArgumentParser) -> None:
         "--only": "use no readings but those in this column",
         "--keep": "use this column even if training would set it aside",
         "--codes": "holds alarm or event codes to count, if training does not see that itself",
+        "--on-change": "is logged only when it changes, if training does not see that itself",
+        "--sampled": "is missing where it is silent, even if it seems to be logged on change",
     }.items():
         columns.add_argument(flag, metavar="COL", action="append", default=[], help=f"{meaning}; repeatable")
     columns.add_argument("--tag", metavar="COL", help="in a long table, names the sensor (default: tag)")
     columns.add_argument("--value", metavar="COL", help="in a long table, holds the reading (default: value)")
+    columns.add_argument("--quality", metavar="COL", help="flags its row's readings as good or bad")
     columns.add_argument(
         "--missing", metavar="VALUE", action="append", default=[], help="means no reading; repeatable"
     )
@@ -46,6 +55,16 @@ def add_training_log_options(parser: ArgumentParser) -> None:
         "--maintenance", metavar="COL", help="marks maintenance with 1, true or a kind (default: maintenance)"
     )
     add_events_option(parser)
+    maintenance.add_argument(
+        "--same-stop",
+        metavar="H",
+        help="marks this close are one stop, such as 8h; with 0, every mark counts",
+    )
+    maintenance.add_argument(
+        "--as-booked",
+        action="store_true",
+        help="keep each mark's time, even if the readings recover at another",
+    )
     maintenance.add_argument(
         "--interval", metavar="COL", help="each row is a finished maintenance interval of this length"
     )
@@ -115,10 +134,17 @@ def add_spelling_options(parser: ArgumentParser) -> None:
     )
     for name, (metavar, meaning) in _SPELLING.items():
         group.add_argument(f"--{name.replace('_', '-')}", metavar=metavar, help=meaning)
+    for name, (metavar, meaning) in _OF_ORDERS.items():
+        group.add_argument(
+            f"--{name.replace('_', '-')}", metavar=metavar, action="append", default=[], help=meaning
+        )
 
 
 def respelled(layout: "Layout", namespace: Namespace) -> "Layout":
-    given = {name: getattr(namespace, name) for name in _SPELLING} | {"header": namespace.columns}
+    given = {name: getattr(namespace, name) for name in _SPELLING | _OF_ORDERS} | {
+        "header": namespace.columns
+    }
+    given["encoding_given"] = bool(namespace.encoding)
     if namespace.decimal:
         layout = layout.changed(decimal_inferred=False)
     return layout.changed(**{name: value for name, value in given.items() if value})

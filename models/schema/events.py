@@ -9,6 +9,8 @@ from modewatch.models.records import Flags, Floats, Ints
 
 UNSEEN_CATEGORY = -1.0
 """The code of a text that training never saw."""
+LOST = -1e308
+"""Says that a tag which is logged on change has failed, since its silence would say that it is unchanged."""
 
 
 class Events(NamedTuple):

@@ -1,10 +1,12 @@
 """What a model remembers of its logs' columns, so that later logs and live events are read alike."""
 
+import re
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, ValidationError, field_validator, model_validator
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Record, require
@@ -22,6 +24,21 @@ OTHER_CODES = "(other)"
 """Stands for the codes that have no count of their own: the rarest, and those that training never saw."""
 TIME_FORMAT_NAMES = ("number", "epoch", "excel", "elapsed", "row-order")
 SECONDS_IN = {"seconds": 1.0, "minutes": 60.0, "hours": 3600.0, "days": 86400.0}
+SINCE = re.compile(
+    r"(ticks|microseconds|milliseconds|seconds|minutes|hours|days) since ([0-9]{4}-[0-9]{2}-[0-9]{2}.*)"
+)
+EPOCHS = {
+    "labview": "seconds since 1904-01-01T00:00Z",
+    "ntp": "seconds since 1900-01-01T00:00Z",
+    "dotnet": "ticks since 0001-01-01",
+    "filetime": "ticks since 1601-01-01T00:00Z",
+}
+"""Other starts of time that training recognises. Where two fit, the first is the commoner in logs."""
+
+
+def _when_set(default: Any) -> Any:
+    """A field that the model file holds only where it differs from its default."""
+    return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Column(Record):
@@ -30,12 +47,20 @@ class Column(Record):
     name: str
     categories: tuple[str, ...] | None = None
     """The texts that its codes stand for; None for a numeric column."""
-    field: str | None = Field(default=None, exclude_if=lambda field: field is None)
-    code: str | None = Field(default=None, exclude_if=lambda code: code is None)
+    field: str | None = _when_set(None)
+    code: str | None = _when_set(None)
     """With these, it counts how often the log's column `field` names this code. An event holds 1 or NaN.
 
     A column with the field's own name is NaN in every event. Each step gives it one of the step's codes.
     """
+    unit: str | None = _when_set(None)
+    """What the training logs wrote after each number."""
+    fills: tuple[float, ...] = _when_set(())
+    """The numbers that those logs had in the place of a reading."""
+    span: tuple[float, float] | None = _when_set(None)
+    """Outside it, the numbers that loggers commonly use as fills are no readings either."""
+    hold: NonNegativeInt = _when_set(0)
+    """For a tag that is logged on change: the most steps for which silence means its last value."""
 
     @property
     def source(self) -> str:
@@ -62,13 +87,24 @@ class Layout(Record):
     """A table with both of these columns is long: each row holds one reading of the sensor it names."""
     decimal: Literal[".", ","] | None = None
     """Settles numbers such as 1,234 where their column does not."""
-    decimal_inferred: bool = Field(default=False, exclude_if=lambda inferred: not inferred)
+    decimal_inferred: bool = _when_set(False)
     """True when the training logs showed that mark, and no user gave it. A later file may show another."""
     encoding: str | None = None
     """For text files that are not Unicode; Windows-1252 if None."""
+    encoding_given: bool = Field(default=False, exclude=True)
+    """True while reading the files for which the user gave it. It then holds whatever they look like."""
     missing: tuple[str, ...] = ()
     """Further spellings of a missing reading."""
+    quality: str | None = _when_set(None)
+    """A column that says whether its row's readings are good."""
+    zero_is_good: bool | None = _when_set(None)
+    """Of qualities that are numbers. It is so in OPC UA, while in OPC DA 0 is bad."""
     maintenance: str | None = None
+    events_machine: tuple[str, ...] = _when_set(())
+    events_time: tuple[str, ...] = _when_set(())
+    """The user's names for these columns of events files."""
+    done: tuple[str, ...] = _when_set(())
+    """The statuses of a work order that was carried out, if the user gave them."""
     interval: str | None = None
     """For logs of one row per finished maintenance interval, the column in `columns` with its length."""
     interval_unit: Literal["seconds", "minutes", "hours", "days"] = "seconds"
@@ -77,7 +113,7 @@ class Layout(Record):
     columns: tuple[Column, ...] = ()
     kinds: tuple[str, ...] = Field(default=(), max_length=MAX_KINDS)
     """Kinds of maintenance. Kind k is bit k of an event's marks."""
-    facts: dict[str, dict[str, float]] = Field(default={}, exclude_if=lambda facts: not facts)
+    facts: dict[str, dict[str, float]] = _when_set({})
     """For the columns that a table of machines gave, each machine's number or category code."""
 
     def __hash__(self) -> int:
@@ -87,9 +123,12 @@ class Layout(Record):
     @field_validator("time_format")
     @classmethod
     def _known_format(cls, name: str | None) -> str | None:
+        if since := SINCE.fullmatch(name or ""):
+            datetime.fromisoformat(since[2])
         require(
-            name is None or "%" in name or name in TIME_FORMAT_NAMES,
-            f"give a strptime format such as %d/%m/%Y, or one of {', '.join(TIME_FORMAT_NAMES)}",
+            name is None or "%" in name or since or name in (*TIME_FORMAT_NAMES, *EPOCHS),
+            "give a strptime format such as %d/%m/%Y, a count such as 'seconds since 2000-01-01', "
+            f"or one of {', '.join((*TIME_FORMAT_NAMES, *EPOCHS))}",
         )
         return name
 

@@ -18,6 +18,21 @@ _NUMBER = {
     for mark, group in (".,", ",.")
 }
 _LOOKALIKES = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+WITH_UNIT = r"^\s*([+\-\u2212]?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)?)\s*([^0-9\s.,:+-][^\s:+]{0,9})\s*$"
+_PREFIXES = {
+    "": 0,
+    "k": 3,
+    "K": 3,
+    "M": 6,
+    "G": 9,
+    "h": 2,
+    "c": -2,
+    "m": -3,
+    "\N{MICRO SIGN}": -6,
+    "u": -6,
+    "n": -9,
+}
+_PREFIXED = re.compile(f"([{''.join(_PREFIXES)}]?)(W|Wh|VA|var|V|A|Pa|bar|Hz|N|Nm|J|g|m|s|L|l|m/s)")
 _ACCOUNTANTS_MINUS = re.compile(r"\(([0-9.,' ]+)\)|([0-9.,' ]+)-")
 
 
@@ -58,6 +73,14 @@ def parse_number(text: str, decimal: str | None) -> float | None:
     if "," in text:
         raise InputError(two_way_number(text))
     return with_point
+
+
+def unit_scale(unit: str, wanted: str) -> float | None:
+    """What turns a number in one unit into the other, where they differ at most as W and kW do."""
+    if name_key(unit) == name_key(wanted) and (unit == wanted or unit[0] not in "mM"):
+        return 1.0
+    one, two = map(_PREFIXED.fullmatch, (unit, wanted))
+    return 10.0 ** (_PREFIXES[one[1]] - _PREFIXES[two[1]]) if one and two and one[2] == two[2] else None
 
 
 def shown_mark(text: str) -> str | None:

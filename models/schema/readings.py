@@ -1,6 +1,7 @@
 """Which reading a log's cell or a live event's field holds: a number, a category's code, or none."""
 
 import math
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,9 +10,9 @@ import numpy as np
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Flags, Floats
-from modewatch.models.schema.events import UNSEEN_CATEGORY
+from modewatch.models.schema.events import LOST, UNSEEN_CATEGORY
 from modewatch.models.schema.layout import Column, Layout
-from modewatch.models.schema.numbers import parse_number
+from modewatch.models.schema.numbers import WITH_UNIT, parse_number, unit_scale
 from modewatch.models.schema.spelling import as_text, name_key, quoted
 
 _MISSING_WORDS = frozenset(
@@ -54,6 +55,7 @@ def reading_parser(column: Column, layout: Layout) -> Callable[[object], float |
     missing = missing_values(layout)
     codes = _category_codes(column, layout)
     scale = layout.rows.scale(column.name)
+    failed = LOST if column.hold else math.nan
 
     def parse(value: object) -> float | None:
         if isinstance(value, list | dict):
@@ -62,15 +64,24 @@ def reading_parser(column: Column, layout: Layout) -> Callable[[object], float |
             number = value
         elif (word := name_key(as_text(value))) in missing.words:
             return math.nan
-        elif (spelled := parse_number(word, layout.decimal)) is None:
-            return codes.get(word, UNSEEN_CATEGORY) if codes else None
+        elif (spelled := _spelled(as_text(value), column, layout)) is None:
+            return codes.get(word, UNSEEN_CATEGORY) if codes else LOST if column.hold else None
         else:
             number = spelled
-        if number in missing.numbers or not math.isfinite(number):
-            return math.nan
+        if math.isnan(number):
+            return number
+        if number in missing.numbers or not math.isfinite(number) or (column.hold and number == LOST):
+            return failed
         return codes.get(as_text(number), UNSEEN_CATEGORY) if codes else number * scale
 
     return parse
+
+
+def _spelled(text: str, column: Column, layout: Layout) -> float | None:
+    if column.unit and (parts := re.match(WITH_UNIT, text)):
+        number, scale = parse_number(parts[1], layout.decimal), unit_scale(parts[2], column.unit)
+        return None if number is None or scale is None else number * scale
+    return parse_number(text, layout.decimal)
 
 
 def is_missing(numbers: Floats, layout: Layout) -> Flags:

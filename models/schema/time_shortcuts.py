@@ -13,6 +13,7 @@ from modewatch.models.schema.times import (
     LARGEST_NUMBER,
     LATEST,
     SMALLEST_EPOCH,
+    epoch_of,
     has_pattern,
     reads_iso,
 )
@@ -24,7 +25,8 @@ _ISO_MARKS = ("--T::", "-- ::", "--T:", "-- :")
 
 def time_shortcut(layout: Layout) -> Callable[[str | float], float | None]:
     """Reads ISO 8601, plain numbers and counts since 1970, at a tenth of the cost of `time_meanings`."""
-    iso, counts, zoned = reads_iso(layout), not has_pattern(layout), layout.timezone is not None
+    iso, zoned = reads_iso(layout), layout.timezone is not None
+    counts = not (has_pattern(layout) or epoch_of(layout.time_format))
 
     def plain(value: str | float) -> float | None:
         return None if isinstance(value, str) or not abs(value) < LARGEST_NUMBER else value

@@ -12,7 +12,7 @@ import numpy as np
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Floats
-from modewatch.models.schema.layout import Layout
+from modewatch.models.schema.layout import EPOCHS, SECONDS_IN, SINCE, Layout
 from modewatch.models.schema.numbers import parse_number
 from modewatch.models.schema.spelling import as_text, quoted, tidy
 from modewatch.models.schema.zones import skipped_by_clocks, zone_offsets
@@ -30,6 +30,7 @@ DAY_AND_MONTH = re.compile(r"\D*(\d{1,2})[/. -](\d{1,2})[/. -]\d\d")
 
 _EPOCH = datetime(1970, 1, 1)
 _EXCEL_DAYS_BEFORE_EPOCH = 25569
+_UNITS = SECONDS_IN | {"milliseconds": 1e-3, "microseconds": 1e-6, "ticks": 1e-7}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::.*|[Z+-].*)?|T\d\d(?:\d\d(?:\d\d.*|[Z+-].*)?|Z)?)?")
 """Without the forms that Python would misread, such as 12.30 for a third of a second past noon."""
 _CLOCK = re.compile(
@@ -48,6 +49,26 @@ class Moment(NamedTuple):
     seconds: float
     """Since 1970: in UTC if there is an offset, else on the wall clock."""
     offset: float | None
+
+
+class Epoch(NamedTuple):
+    """A way to count time other than in seconds since 1970."""
+
+    unit: float
+    start: Moment
+
+    def seconds(self, counts: Floats) -> Floats:
+        """NaN where that gives no plausible time, as for a count since 1970 among them."""
+        with np.errstate(over="ignore"):
+            # Counts from so long ago have no finer digits that a float could hold.
+            seconds = np.round(counts * self.unit + self.start.seconds, 3)
+        return np.where((seconds >= SMALLEST_EPOCH) & (seconds < LATEST), seconds, np.nan)
+
+
+@lru_cache(maxsize=16)
+def epoch_of(time_format: str | None) -> Epoch | None:
+    since = SINCE.fullmatch(EPOCHS.get(time_format or "", time_format or ""))
+    return Epoch(_UNITS[since[1]], _as_moment(datetime.fromisoformat(since[2]))) if since else None
 
 
 class TwoWayDateError(InputError):
@@ -209,6 +230,8 @@ def _as_moment(moment: datetime) -> Moment:
 def _counted(number: float, time_format: str | None) -> Moment | None:
     if time_format == "excel" and number < 1e6:
         return Moment(round((number - _EXCEL_DAYS_BEFORE_EPOCH) * 86_400_000) / 1e3, None)
+    if (epoch := epoch_of(time_format)) and not np.isnan(seconds := epoch.seconds(np.array(number))):
+        return Moment(float(seconds), epoch.start.offset)
     if number < SMALLEST_EPOCH and time_format != "epoch":
         return None
     unit = next((unit for bound, unit in EPOCH_UNITS if number < bound), math.inf)

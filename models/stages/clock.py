@@ -1,6 +1,6 @@
 """How a model reads time."""
 
-from pydantic import NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from modewatch.models.records import Record
 
@@ -18,3 +18,7 @@ class Clock(Record):
     """Where each machine counts its own time, such as cycles: the time at which it was new."""
     counters: tuple[NonNegativeInt, ...] = ()
     """Cumulative columns. Each adds a channel after the layout's columns: its increase per step."""
+    same_stop: tuple[NonNegativeInt, ...] = Field(default=(), exclude_if=lambda steps: not steps)
+    """For each kind, a mark that follows another within so many steps of readings repeats it. 0 is never."""
+    worn_stops: bool = Field(default=False, exclude_if=lambda worn: not worn)
+    """True when sensors go on showing the wear during a stop, so that those readings must not count."""

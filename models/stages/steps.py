@@ -3,6 +3,9 @@
 Each machine's readings must come in order of time. A step stays open until a later reading starts the next,
 so every later stage may see it again with more sensors filled in. A mark waits for a reading later than
 itself, so a reading always comes before a mark with the same time.
+
+A tag that is logged on change keeps its value through the steps in which it is silent, and a mark that only
+repeats its stop's first mark is no further maintenance.
 """
 
 from collections.abc import Sequence
@@ -12,7 +15,7 @@ import numpy as np
 
 from modewatch.models.compiled import exact, inlined, lean
 from modewatch.models.records import Flags, Floats, Ints
-from modewatch.models.schema.events import UNSEEN_CATEGORY, Events
+from modewatch.models.schema.events import LOST, UNSEEN_CATEGORY, Events
 from modewatch.models.schema.layout import Layout
 from modewatch.models.stages.clock import Clock
 from modewatch.models.stages.state import StateBlocks
@@ -57,6 +60,11 @@ class _Stepping(NamedTuple):
     codes: Ints
     """For each count of a code: its column, the column that names the code or -1, and its category there."""
     counters: Ints
+    holds: Ints
+    """For each tag that is logged on change: its column, its most silent steps, and its counter or -1."""
+    same_stop: Ints
+    """Empty if every mark counts."""
+    worn_stops: bool
     now: int
     last_reading: int
     first_reading: int
@@ -67,6 +75,13 @@ class _Stepping(NamedTuple):
     counts: int
     counter_values: int
     counter_times: int
+    held_values: int
+    silences: int
+    marked: int
+    """The time of each kind's newest mark, even if that was a repeat."""
+    steps_since: int
+    repeated: int
+    """The time of the newest repeat, if no reading has followed it."""
 
 
 @inlined
@@ -76,8 +91,28 @@ def steps_on(anchor: float, time: float, step: float) -> tuple[int, float]:
     return (int(elapsed), max(anchor + elapsed * step, time)) if elapsed >= 1 else (0, anchor)
 
 
+@inlined
+def _repeats(plan: _Stepping, state: Floats, time: float, marks: int) -> int:
+    """The marks that belong to a stop which is already marked."""
+    repeats, last = 0, state[plan.last_reading]
+    for kind in range(len(plan.same_stop)):
+        previous, most = state[plan.marked + kind], plan.same_stop[kind]
+        if not (marks >> kind & 1 and most):
+            continue
+        # The steps before a late mark were not counted, so its time stands in for them.
+        apart = (time - previous) / plan.step if time < last else state[plan.steps_since + kind]
+        if state[plan.first_reading] <= previous < time and apart <= most:
+            repeats |= 1 << kind
+        state[plan.marked + kind] = time
+        state[plan.steps_since + kind] = (last - time) / plan.step if time < last else 0.0
+    if repeats and not time < last:
+        state[plan.repeated] = time
+    return repeats
+
+
 @lean
 def _enter_marks(plan: _Stepping, state: Floats, time: float, marks: int) -> None:
+    marks &= ~_repeats(plan, state, time, marks)
     for kind in range(len(plan.renews)):
         if marks >> kind & 1 and not state[plan.waiting + kind] > time:
             state[plan.waiting + kind] = time
@@ -115,6 +150,9 @@ def _advance_anchor(plan: _Stepping, state: Floats, time: float) -> int:
     for kind in range(len(plan.renews)):
         if state[plan.waiting + kind] > maintained and not state[plan.waiting + kind] < last:
             maintained = state[plan.waiting + kind]
+    # Admission starts a step after any mark, and the two must agree.
+    if len(plan.same_stop) and state[plan.repeated] > maintained:
+        maintained = state[plan.repeated]
     if maintained > -np.inf:
         state[plan.anchor] = time
         return max(1, steps_on(maintained, time, plan.step)[0])
@@ -151,13 +189,31 @@ def _count_codes(plan: _Stepping, state: Floats, values: Floats) -> None:
                 state[plan.readings + naming] = plan.codes[index, 2]
 
 
+@inlined
+def _hold(plan: _Stepping, state: Floats, values: Floats, opens: bool) -> None:
+    """Let last values stand in a step that opens, until a reading replaces them or they are too old."""
+    for index in range(len(plan.holds)):
+        column, counter = plan.holds[index, 0], plan.holds[index, 2]
+        state[plan.silences + index] += opens
+        if opens and state[plan.silences + index] <= plan.holds[index, 1]:
+            state[plan.readings + column] = state[plan.held_values + index]
+            if counter >= 0:
+                state[plan.readings + len(values) + counter] = 0.0
+                state[plan.counter_times + counter] = state[plan.last_reading]
+        if values[column] == LOST:
+            state[plan.silences + index] = state[plan.readings + column] = np.nan
+            state[plan.counts + column] = 0.0
+        elif not np.isnan(values[column]):
+            state[plan.silences + index], state[plan.held_values + index] = 0.0, values[column]
+
+
 @lean
 def _gather(plan: _Stepping, state: Floats, time: float, values: Floats) -> None:
     state[plan.now] = state[plan.last_reading] = time
     if not state[plan.first_reading] <= time:
         state[plan.first_reading] = time
     for column in range(len(values)):
-        if np.isnan(values[column]):
+        if not values[column] > LOST:
             continue
         if plan.averaged[column]:
             _add(plan, state, column, values[column], 1.0)
@@ -166,7 +222,7 @@ def _gather(plan: _Stepping, state: Floats, time: float, values: Floats) -> None
     _count_codes(plan, state, values)
     for index in range(len(plan.counters)):
         value = values[plan.counters[index]]
-        if np.isnan(value):
+        if not value > LOST:
             continue
         previous = state[plan.counter_values + index]
         steps = 1.0 if plan.every_row_a_step else (time - state[plan.counter_times + index]) / plan.step
@@ -180,6 +236,9 @@ def _gather(plan: _Stepping, state: Floats, time: float, values: Floats) -> None
 def _open_step(plan: _Stepping, state: Floats, elapsed: int, steps: Steps, row: int) -> None:
     steps.elapsed[row], steps.first[row] = elapsed, np.isnan(state[plan.last_reading])
     _apply_marks(plan, state, steps, row)
+    for kind in range(len(plan.same_stop)):
+        state[plan.repeated] = np.nan
+        state[plan.steps_since + kind] += 1
     for channel in range(steps.readings.shape[1]):
         state[plan.readings + channel] = np.nan
         state[plan.counts + channel] = 0.0
@@ -192,8 +251,14 @@ def _record(plan: _Stepping, state: Floats, steps: Steps, row: int) -> None:
     steps.first_reading[row] = state[plan.first_reading]
     for kind in range(len(plan.renews)):
         steps.last_maintenance[row, kind] = state[plan.done + kind]
+    # Whether a stop goes on shows only after its readings, so the first step after it is lost too.
+    stopped = False
+    for kind in range(len(plan.same_stop) * plan.worn_stops):
+        stopped |= (
+            state[plan.steps_since + kind] == 1 and state[plan.marked + kind] >= state[plan.first_reading]
+        )
     for channel in range(steps.readings.shape[1]):
-        steps.readings[row, channel] = state[plan.readings + channel]
+        steps.readings[row, channel] = np.nan if stopped else state[plan.readings + channel]
 
 
 @inlined
@@ -222,6 +287,7 @@ def _gather_events(plan: _Stepping, states: Floats, events: Events, each_reading
             if elapsed:
                 _open_step(plan, state, elapsed, steps, row)
             if reads:
+                _hold(plan, state, events.values[event], elapsed > 0)
                 _gather(plan, state, time, events.values[event])
             steps.event[row], steps.machine[row] = event, machine
             _record(plan, state, steps, row)
@@ -254,6 +320,12 @@ class Stepper:
             column.categories is None and column.code is None and place not in clock.counters
             for place, column in enumerate(layout.columns)
         ]
+        holds = [
+            (place, column.hold, clock.counters.index(place) if place in clock.counters else -1)
+            for place, column in enumerate(layout.columns)
+            if column.hold
+        ]
+        same_stop = clock.same_stop[: self.kinds]
         self._plan = _Stepping(
             clock.step,
             layout.rows.every_row_a_step,
@@ -262,6 +334,9 @@ class Stepper:
             np.array([column.code is not None for column in layout.columns], np.bool_),
             _codes(layout),
             np.array(clock.counters, np.int64),
+            np.array(holds, np.int64).reshape(-1, 3),
+            np.array(same_stop, np.int64),
+            clock.worn_stops,
             **blocks.declare(
                 "steps",
                 now=1,
@@ -274,6 +349,11 @@ class Stepper:
                 counts=self._channels,
                 counter_values=counters,
                 counter_times=counters,
+                held_values=len(holds),
+                silences=len(holds),
+                marked=len(same_stop),
+                steps_since=len(same_stop),
+                repeated=int(bool(same_stop)),
             ),
         )
 

@@ -19,11 +19,10 @@ from modewatch.offline_training.logs.tables.sources import read_blocks
 
 def gather_facts(sources: Sequence[Source], layout: Layout, ignore: Collection[str] = ()) -> Gathering:
     machine = layout.machine or ("machine",)
-    own = Layout(machine=machine, time=(), missing=layout.missing, encoding=layout.encoding)
+    own = Layout(machine=machine, time=(), missing=layout.missing)
     own = own.changed(decimal=layout.decimal, decimal_inferred=layout.decimal_inferred)
     gathering = Gathering(own, only=layout.facts or None, ignore=[*ignore, *layout.time])
-    keys = {*map(name_key, (*machine, *layout.facts))}
-    for block in read_blocks(sources, ExpectedColumns((), keys, None, layout.encoding)):
+    for block in read_blocks(sources, ExpectedColumns.of(layout, (), [*machine, *layout.facts])):
         if block.cells:
             gathering.add_facts(block)
     if sources and not gathering.machines:

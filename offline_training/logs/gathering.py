@@ -18,15 +18,18 @@ from modewatch.models.schema.readings import missing_values
 from modewatch.models.schema.spelling import listed, machine_name, name_key, natural_order, tidy
 from modewatch.offline_training.logs.cells.columns import ColumnTally
 from modewatch.offline_training.logs.cells.decimal_marks import DecimalMarks
-from modewatch.offline_training.logs.cells.kinds import Kinds, kind_column
+from modewatch.offline_training.logs.cells.flags import QualityFlags
+from modewatch.offline_training.logs.cells.kinds import Kinds
 from modewatch.offline_training.logs.cells.numbers import Cells, distinct, read_cells
 from modewatch.offline_training.logs.cells.time_columns import RawTimes, TimeColumns, holds_numbers, joined
+from modewatch.offline_training.logs.cells.units import without_units
+from modewatch.offline_training.logs.orders import KIND, TIME, as_events
+from modewatch.offline_training.logs.shapes import by_clock
 from modewatch.offline_training.logs.tables.blocks import Block, Codes, Table
 from modewatch.offline_training.logs.tables.limits import check_readings, check_rows
 from modewatch.offline_training.logs.tables.non_data_rows import data_rows
 
 _HELD_BYTES = 256 << 20
-_USUAL_TIME_COLUMNS = ("date", "time", "datetime", "timestamp")
 
 
 @dataclass
@@ -53,7 +56,16 @@ class Part:
 class Gathering:
     """Everything read from a log's tables so far."""
 
-    def __init__(self, layout: Layout, *, only: Collection[str] | None, ignore: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        *,
+        only: Collection[str] | None,
+        ignore: Collection[str] = (),
+        keep: Collection[str] = (),
+        codes: Collection[str] = (),
+    ) -> None:
+        """The columns in `keep` are never flags, and those in `codes` never numbers with a unit."""
         self.layout = layout
         self._only = None if only is None else set(map(name_key, only))
         self._ignore = set(map(name_key, ignore))
@@ -65,11 +77,17 @@ class Gathering:
         self.time_columns = TimeColumns(layout)
         self.kinds = Kinds()
         self.decimal_marks = DecimalMarks(layout)
+        self._as_written = {
+            *map(name_key, codes),
+            *(name_key(c.name) for c in layout.columns if c.categories),
+        }
+        self.flags = QualityFlags(layout, {*map(name_key, (*keep, *(only or ())))})
         self.tallies: dict[str, ColumnTally] = {}
         self.names: dict[str, str] = {}
         """Every column and tag that was seen, by key."""
+        self._units = {name_key(column.name): column.unit for column in layout.columns}
         self.long = False
-        self._rows = self._readings = 0
+        self._rows = self._readings = self._logged = 0
 
     @property
     def label(self) -> str:
@@ -81,13 +99,21 @@ class Gathering:
         fix = "The model reads the time from it" if layout.columns else "Name the time with --time COL"
         for name in layout.time:
             block.require(name, f"{fix}. For a file with no header, give --columns A,B,...")
-        block = self._admit(block, layout, of_readings=True)
+        for own in by_clock(block, layout):
+            self._add_log(self._admit(own, layout, of_readings=True))
+        self._logged = len(self.machines)
+
+    def _add_log(self, block: Block) -> None:
+        layout = self.layout
         tag, value, marks = map(name_key, (layout.tag, layout.value, mark_field(layout)))
         others = [key for key in block.cells if key not in self._roles]
         long = {tag, value} <= set(others) - (self._only or set())
+        flags = self.flags.find(block, others, value if long else None)
+        others = [key for key in others if key not in flags]
         part, cells = self._start_part(
             block, [value] if long else [*filter(self._wanted, others)], layout.machine, layout.time
         )
+        self.flags.apply(block, flags, cells)
         if marks in block.cells:
             part.marks = self.kinds.codes(block.cells[marks], layout, None)
         if not long:
@@ -99,13 +125,17 @@ class Gathering:
         self._add_tags(block, part, cells[value])
 
     def add_events(self, block: Block) -> None:
-        layout = self.layout.changed(time=self._time_of_events(block))
+        self.names = block.names | self.names
+        if not any(column.count() for column in block.cells.values()):
+            return
+        logged = {name for name, code in self.machines.items() if code < self._logged}
+        block, group = as_events(block.without(self._ignore), self.layout, logged)
+        layout = self.layout.changed(time=[TIME])
         block = self._admit(block, layout, of_readings=False)
         named = self.layout.machine or ("machine",)
         empty = self._leave_open(block, named, "an events file")
-        key, group = kind_column(block, layout)
         part, _ = self._start_part(block, [], named, layout.time)
-        part.marks = self.kinds.codes(block.cells[key] if key else empty.fill_null("1"), self.layout, group)
+        part.marks = self.kinds.codes(block.cells.get(KIND, empty.fill_null("1")), self.layout, group)
         part.from_events = True
         if unmarked := np.count_nonzero(part.marks == 0):
             block.table.notes.append(f"Found no maintenance in {unmarked:,} rows of {block.table.label}.")
@@ -144,14 +174,6 @@ class Gathering:
         empty = pl.Series(dtype=pl.String).extend_constant(None, len(block.rows))
         block.cells.update(dict.fromkeys(absent, empty))
         return empty
-
-    def _time_of_events(self, block: Block) -> list[str]:
-        """Events come from another system than readings, often with a date alone or under another name."""
-        own = [key for key in map(name_key, self.layout.time) if key in block.cells]
-        own = own or [key for key in _USUAL_TIME_COLUMNS if key in block.cells]
-        if not own:
-            block.require(self.layout.time[0], "Name the time in an events file as the log does.")
-        return own
 
     def _admit(self, block: Block, layout: Layout, *, of_readings: bool) -> Block:
         """Count the block against the limits, and drop what is no data."""
@@ -232,7 +254,10 @@ class Gathering:
         self.parts.append(part)
         part.keys = sorted(cells, key=natural_order)
         for key, (numbers, words) in cells.items():
-            tally = self.tallies.setdefault(key, ColumnTally(self.names[key]))
+            tally = self.tallies.setdefault(key, ColumnTally(self.names[key], self._units.get(key)))
+            if key not in self._as_written and not tally.is_named_as_codes:
+                block = Block(part.table, {key: tally.name}, {}, part.rows, {})
+                numbers, words = cells[key] = without_units(block, key, cells[key], tally, self.decimal_marks)
             tally.numbers += numbers.count()
             if not self.layout.columns:
                 tally.add_values(numbers, missing_values(self.layout).numbers)

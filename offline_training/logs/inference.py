@@ -9,7 +9,12 @@ from modewatch.offline_training.logs.facts import with_new_facts
 from modewatch.offline_training.logs.gathering import Gathering
 from modewatch.offline_training.logs.options import LogOptions
 from modewatch.offline_training.logs.placing import Placement
+from modewatch.offline_training.logs.shapes import long_columns
 from modewatch.offline_training.logs.tables.blocks import Block
+
+_NAMING = ("ignore", "only", "keep", "codes", "on_change", "sampled", "quality", "tag", "value")
+_NAMING_MAINTENANCE = ("maintenance", "interval", "events_machine", "events_time")
+"""The options that name columns."""
 
 
 def given_layout(options: LogOptions) -> Layout:
@@ -26,8 +31,13 @@ def given_layout(options: LogOptions) -> Layout:
         value=options.value or "value",
         decimal=options.decimal,
         encoding=options.encoding,
+        encoding_given=bool(options.encoding),
         missing=[as_text(value) for value in options.missing],
+        quality=options.quality,
         maintenance=options.maintenance,
+        events_machine=options.events_machine,
+        events_time=options.events_time,
+        done=options.done,
         interval=options.interval,
         interval_unit=options.interval_unit or "seconds",
         run_to_failure=options.run_to_failure,
@@ -38,10 +48,20 @@ def with_defaults(layout: Layout, first: Block, options: LogOptions) -> Layout:
     """Drop the default columns that the log does without, and spell the others as it does."""
     machine = layout.machine if options.machine or "machine" in first.cells else ()
     time = () if options.interval and not options.time and "time" not in first.cells else layout.time
-    return layout.changed(
+    layout = layout.changed(
         machine=[first.names.get(name_key(name), name) for name in machine],
         time=[first.names.get(name_key(name), name) for name in time],
     )
+    if options.tag or options.value or {"tag", "value"} <= first.cells.keys():
+        return layout
+    named = {*map(name_key, (*options.keep, *options.only, *options.ignore, *options.codes))}
+    if long := long_columns(first, layout, named):
+        first.table.notes.append(
+            f"Read a long table, in which {quoted(long[0])} names the sensor of each {quoted(long[1])}. "
+            f"If it names the machine, give --machine {quoted(long[0])}."
+        )
+        return layout.changed(tag=long[0], value=long[1])
+    return layout
 
 
 def inferred_layout(
@@ -50,8 +70,13 @@ def inferred_layout(
     """Columns and kinds are in natural order, so that the order of the files cannot change a model."""
     _check_names(gathering, facts.names | gathering.names, options)
     layout = gathering.time_columns.infer(placement.raw_times) if gathering.layout.time else gathering.layout
+    if layout.timestamps:
+        # Only now do the times show their zone.
+        placement.locate(layout)
+        layout = gathering.time_columns.layout
+    layout = gathering.flags.remembered_by(layout)
     decimal = gathering.decimal_marks.infer(notes)
-    layout = layout.changed(decimal=decimal, decimal_inferred=decimal != layout.decimal)
+    layout = layout.changed(decimal=decimal, decimal_inferred=decimal != layout.decimal, encoding_given=False)
     if options.interval and not layout.time:
         notes.append("With no time column, time is the running sum of the intervals.")
     marks = name_key(mark_field(layout))
@@ -89,13 +114,13 @@ def _check_options(options: LogOptions) -> None:
 
 
 def _check_names(gathering: Gathering, names: dict[str, str], options: LogOptions) -> None:
-    for option in ("ignore", "only", "keep", "codes", "maintenance", "interval", "tag", "value"):
+    for option in _NAMING + _NAMING_MAINTENANCE:
         given = getattr(options, option) or ()
         for name in [given] if isinstance(given, str) else given:
             if name_key(name) not in names:
                 raise InputError(
-                    f"{gathering.label} has no column {quoted(name)}, which --{option} names. "
-                    f"The columns are {listed(list(names.values()), 30)}."
+                    f"{gathering.label} has no column {quoted(name)}, which --{option.replace('_', '-')} "
+                    f"names. The columns are {listed(list(names.values()), 30)}."
                 )
     if (options.tag or options.value) and not gathering.long:
         raise InputError("a long table needs both of its columns named: give --tag COL and --value COL.")

@@ -1,9 +1,10 @@
 """A log once it has been read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.layout import Layout
+from modewatch.offline_training.logs.options import LogOptions
 
 
 @dataclass(frozen=True)
@@ -17,3 +18,5 @@ class Log:
     """Sentences on what was read, and on what was ignored and why."""
     final_marks: int = 0
     """The marks that were added to each machine's last row, since each history ends in a failure."""
+    options: LogOptions = field(default_factory=LogOptions)
+    """What the user said of a training log."""

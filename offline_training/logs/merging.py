@@ -9,7 +9,7 @@ import numpy as np
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Floats, Ints
-from modewatch.models.schema.events import Events
+from modewatch.models.schema.events import LOST, Events
 from modewatch.models.schema.layout import Column, Layout
 from modewatch.models.schema.readings import is_missing
 from modewatch.models.schema.spelling import as_text, name_key, quoted
@@ -42,7 +42,8 @@ def part_readings(gathering: Gathering, part: Part, layout: Layout) -> tuple[lis
     values = gathering.numbers(part)
     if [index for _, index in own] != list(range(len(part.keys))):
         values = values.take([index for _, index in own], axis=1)
-    values[is_missing(values, layout)] = np.nan
+    blanks = [LOST if layout.columns[place].hold else np.nan for place, _ in own]
+    np.copyto(values, blanks, where=is_missing(values, layout))
     for position, (place, index) in enumerate(own):
         column, key = layout.columns[place], part.keys[index]
         if column.categories is not None:

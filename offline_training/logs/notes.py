@@ -25,6 +25,7 @@ def describe(log: Log, gathering: Gathering) -> tuple[str, ...]:
         *log.notes,
         *_on_machines(log),
         *_on_columns(log, gathering),
+        *gathering.flags.notes,
         *gathering.time_columns.notes,
         *of_tables,
     )
@@ -64,6 +65,8 @@ def _on_columns(log: Log, gathering: Gathering) -> list[str]:
         if column.categories is None and tally and (words := tally.real_words(log.layout)):
             examples = listed([word for word, _ in words.most_common(3)])
             notes.append(f"Read {counted(words.total(), 'word')} in {name} as missing: {examples}.")
+        if tally and tally.unit and tally.unit != column.unit:
+            notes.append(f"Read {name} in {tally.unit}. Check that the training logs were too.")
         if column.categories and (new := np.count_nonzero(log.events.values[:, place] == UNSEEN_CATEGORY)):
             notes.append(f"Found {counted(int(new), 'value')} of {name} that training never saw.")
     return notes

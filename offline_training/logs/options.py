@@ -30,6 +30,9 @@ class LogOptions:
     only: Sequence[str] = ()
     keep: Sequence[str] = ()
     codes: Sequence[str] = ()
+    quality: str | None = None
+    on_change: Sequence[str] = ()
+    sampled: Sequence[str] = ()
     load: Sequence[str] = ()
     limit: Sequence[str] = ()
     missing: Sequence[str] = ()
@@ -37,6 +40,11 @@ class LogOptions:
     encoding: str | None = None
     maintenance: str | None = None
     events: Sequence[Source] = ()
+    events_machine: Sequence[str] = ()
+    events_time: Sequence[str] = ()
+    done: Sequence[str] = ()
+    same_stop: str | float | None = None
+    as_booked: bool = False
     facts: Sequence[Source] = ()
     interval: str | None = None
     interval_unit: str | None = None

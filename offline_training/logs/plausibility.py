@@ -1,17 +1,15 @@
 """Refusing training logs that can be read, but not as their keeper meant them."""
 
-import re
-
 import numpy as np
 
 from modewatch.models.errors import InputError
-from modewatch.models.schema.layout import DEFAULT_KIND, SECONDS_IN
+from modewatch.models.schema.layout import DEFAULT_KIND, SECONDS_IN, Column
 from modewatch.models.schema.spelling import name_key, quoted
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.logs.options import LogOptions
+from modewatch.offline_training.logs.tables.blocks import TAG_NAME
 
-_FEWEST_ROWS = 20
-_TAG_NAME = re.compile(r"(tag|sensor|signal|parameter|variable|metric|channel|point)[\W_]?(name|id)?|name")
+_FEWEST_ROWS, _MOST_ROWS = 20, 100_000
 
 
 def check_plausible(log: Log, options: LogOptions) -> None:
@@ -39,12 +37,26 @@ def _check_tags(log: Log, kept: set[str]) -> None:
     values = [name for name in numeric if name_key(name) == "value" or len(numeric) == 1]
     for column in columns:
         key = name_key(column.name)
-        if values and len(column.categories or ()) > 1 and _TAG_NAME.fullmatch(key) and key not in kept:
+        if not values or len(column.categories or ()) < 2 or key in kept:
+            continue
+        if TAG_NAME.fullmatch(key) or (len(numeric) == 1 and _takes_turns(log, column, values[0])):
             tag, value = quoted(column.name), quoted(values[0])
             raise InputError(
                 f"{tag} seems to say which sensor each {value} is from. If so, give --tag {tag} "
                 f"--value {value}. If it is a reading itself, give --keep {tag}."
             )
+
+
+def _takes_turns(log: Log, labels: Column, value: str) -> bool:
+    """Whether the label changes with nearly every row, and each label's numbers lie far from the others'."""
+    names = [column.name for column in log.layout.columns]
+    table = log.events.values[:_MOST_ROWS, [names.index(labels.name), names.index(value)]]
+    label, number = table[~np.isnan(table).any(axis=1)].T
+    if len(label) < _FEWEST_ROWS or np.mean(np.diff(label) != 0) < 0.6:
+        return False
+    group = np.unique(label, return_inverse=True)[1]
+    means = np.bincount(group, number) / np.bincount(group)
+    return bool(np.var(number - means[group]) < 0.05 * np.var(number))
 
 
 def _check_marks(log: Log, options: LogOptions) -> None:

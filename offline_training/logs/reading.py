@@ -12,9 +12,10 @@ import numpy as np
 from modewatch.models.condition.limits import limited_sensor
 from modewatch.models.errors import InputError
 from modewatch.models.schema.facts import FactTable
+from modewatch.models.schema.fills import Fills
 from modewatch.models.schema.layout import Layout
 from modewatch.models.schema.marks import mark_field
-from modewatch.models.schema.spelling import listed, name_key, quoted
+from modewatch.models.schema.spelling import counted, listed, name_key, quoted
 from modewatch.offline_training.logs.cells.kinds import match_kinds
 from modewatch.offline_training.logs.endings import ended_in_failure
 from modewatch.offline_training.logs.facts import gather_facts, with_facts, without_facts
@@ -46,7 +47,8 @@ def read_training_log(sources: Sequence[Source], options: LogOptions) -> Log:
         options.interval or "",
     ]
     only = [*options.only, *named] if options.only else None
-    with closing(Gathering(layout, only=only, ignore=options.ignore)) as gathering:
+    gathering = Gathering(layout, only=only, ignore=options.ignore, keep=named, codes=options.codes)
+    with closing(gathering):
         placement = _gather(gathering, itertools.chain([first], blocks), options.events)
         notes: list[str] = []
         with closing(gather_facts(options.facts, layout, options.ignore)) as facts:
@@ -56,7 +58,7 @@ def read_training_log(sources: Sequence[Source], options: LogOptions) -> Log:
             log = ended_in_failure(log, training=True)
         log = _completed(log, gathering, placement)
     check_plausible(log, options)
-    return log
+    return replace(log, options=options)
 
 
 def read_log(
@@ -78,13 +80,15 @@ def read_log(
         machine = ()
     with closing(Gathering(layout.changed(machine=machine), only=layout.sources)) as gathering:
         placement = _gather(gathering, itertools.chain([first], blocks), events)
-        gathering.time_columns.follow_shown_order()
+        gathering.time_columns.follow_shown_format(placement.raw_times)
         notes = _check_columns(gathering)
         field = mark_field(layout)
         marked = events or name_key(field) in gathering.names or layout.run_to_failure or ends_in_failure
         if layout.kinds and not marked:
             notes.append(f"Found no column {quoted(field)} and no --events, so no maintenance is counted.")
         log = _merged(gathering, placement, layout, notes)
+        if fills := Fills(layout).blank(log.events.values):
+            log = replace(log, notes=(*log.notes, f"Read {counted(fills, 'fill value')} as missing."))
         return _completed(
             ended_in_failure(log, training=False) if ends_in_failure else log, gathering, placement
         )
@@ -102,8 +106,7 @@ def _log_blocks(sources: Sequence[Source], layout: Layout, others: Sequence[Sour
     The `others`, of events or facts, often lie in the logs' folder. As logs, they would pass for sensors.
     """
     names = [*layout.machine, *layout.time, layout.maintenance, layout.interval, *(layout.header or ())]
-    keys = {name_key(name) for name in (*names, *layout.sources) if name}
-    expected = ExpectedColumns([*map(name_key, layout.time)], keys, layout.header, layout.encoding)
+    expected = ExpectedColumns.of(layout, layout.time, [*names, *layout.sources], layout.header)
     blocks = (block for block in read_blocks(sources, expected, others) if block.cells)
     if (first := next(blocks, None)) is None:
         paths = [str(source) for source in sources if isinstance(source, str | PathLike)]
@@ -143,8 +146,8 @@ def _gather(gathering: Gathering, blocks: Iterable[Block], events: Sequence[Sour
         gathering.add_log(block)
     if not any(len(part.rows) for part in gathering.parts):
         raise _empty(gathering.label)
-    time = [*map(name_key, layout.time)]
-    expected = ExpectedColumns(time, {*time, *map(name_key, layout.machine)}, None, layout.encoding)
+    named = [*layout.machine, *layout.events_machine, *layout.events_time]
+    expected = ExpectedColumns.of(layout, layout.time, named)
     for block in read_blocks(events, expected):
         if block.cells:
             gathering.add_events(block)

@@ -15,22 +15,26 @@ _MOST_ROWS = 300_000
 _YEAR = 365.25 * 86400
 
 
-def make_clock(log: Log, step: float | None, levels: Collection[str] = ()) -> Clock:
-    """The columns in `levels` are never taken for counters."""
-    step = step or _usual_spacing(log)
+def make_clock(log: Log, step: float | None, levels: Collection[str], on_change: Collection[int]) -> Clock:
+    """The columns in `levels` are never taken for counters. Those logged `on_change` keep no rhythm."""
+    step = step or _usual_spacing(log, on_change)
     longest_gap = max(10 * usual_span(log.events.time), 10_000 * step)
     if log.layout.timestamps:
         longest_gap = max(min(longest_gap, 10 * _YEAR), 2 * _YEAR, 100 * step)
     return Clock(
-        step=step, longest_gap=longest_gap, origin=_origin(log, step), counters=find_counters(log, levels)
+        step=step,
+        longest_gap=longest_gap,
+        origin=_origin(log, step),
+        counters=find_counters(log, levels, on_change),
     )
 
 
-def _usual_spacing(log: Log) -> float:
+def _usual_spacing(log: Log, on_change: Collection[int]) -> float:
     """Each column's median spacing, and of those the median, so that sensors on other clocks share a step."""
     events = log.events.take(slice(_MOST_ROWS))
     # A log of codes has no rhythm, and a step that gathered two codes would lose one.
-    measured, spacings = log.layout.measured, []
+    sampled = [place for place in log.layout.measured if place not in on_change]
+    measured, spacings = sampled or log.layout.measured, []
     only_codes = all(log.layout.columns[place].categories is not None for place in measured)
     for read in [~np.isnan(events.values[:, place]) for place in measured] or [events.reads]:
         gaps = np.diff(events.time[read])[np.diff(events.machine[read]) == 0]
@@ -41,7 +45,7 @@ def _usual_spacing(log: Log) -> float:
             "no machine has two readings of one sensor, so there is no history to learn from. "
             "Check that --machine and --time name the right columns."
         )
-    return float(f"{np.quantile(spacings, 0.5, method='lower'):.7g}")
+    return float(f"{np.quantile(spacings, 0.5 if sampled else 0, method='lower'):.7g}")
 
 
 def _origin(log: Log, step: float) -> float | None:

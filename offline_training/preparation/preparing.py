@@ -10,6 +10,7 @@ from modewatch.models.errors import InputError
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.facts import FactTable
+from modewatch.models.schema.fills import Fills
 from modewatch.models.schema.layout import Layout
 from modewatch.models.sensors import Encoder, Sensor
 from modewatch.models.stages.clock import Clock
@@ -20,8 +21,12 @@ from modewatch.offline_training.histories.passages import time_since
 from modewatch.offline_training.histories.sequences import LogSequences, make_sequences, sample_rows
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.logs.reading import match_columns, match_kinds
+from modewatch.offline_training.preparation.bookings import with_true_times
 from modewatch.offline_training.preparation.clock import make_clock
+from modewatch.offline_training.preparation.fills import with_fills
 from modewatch.offline_training.preparation.kinds import ForecastPlan, plan_forecasts
+from modewatch.offline_training.preparation.silences import logged_on_change, with_holds
+from modewatch.offline_training.preparation.stops import with_stops
 from modewatch.offline_training.sensors.leaks import is_filled_at_maintenance
 from modewatch.offline_training.sensors.screening import BRING_BACK, Screened, screen
 
@@ -54,11 +59,27 @@ class TrainingData(NamedTuple):
 def prepare(
     log: Log, step: float | None, planned: Sequence[str], keep: Sequence[str], modes_only: bool, seed: int
 ) -> TrainingData:
-    keep = match_columns(log.layout, keep)
-    if records := _maintenance_records(log, keep):
-        data = prepare(_without(log, records), step, planned, keep, modes_only, seed)
-        return data._replace(ignored=records | data.ignored)
-    clock = make_clock(log, step, keep)
+    layout, notes = with_fills(log)
+    log = replace(log, layout=layout, notes=(*log.notes, *notes))
+    keep = match_columns(layout, keep)
+    records = _maintenance_records(log, keep)
+    data = _prepare(
+        _without(log, records) if notes or records else log, step, planned, keep, modes_only, seed
+    )
+    return data._replace(ignored=records | data.ignored)
+
+
+def _prepare(
+    given: Log, step: float | None, planned: Sequence[str], keep: Sequence[str], modes_only: bool, seed: int
+) -> TrainingData:
+    on_change = logged_on_change(given)
+    clock = make_clock(given, step, keep, on_change)
+    layout, notes = with_holds(given, on_change, clock.step)
+    log = replace(given, layout=layout, notes=(*given.notes, *notes))
+    scheduled = () if modes_only else match_kinds(layout, planned)
+    if not modes_only:
+        log, clock = with_stops(log, clock, scheduled)
+        log = with_true_times(log, clock.step, scheduled)
     if clock.origin is not None and not log.layout.run_to_failure:
         note = "Each machine counts its time from 0 and its failure ends it, so all are taken to start new."
         log = replace(log, layout=log.layout.changed(run_to_failure=True), notes=(*log.notes, note))
@@ -68,7 +89,7 @@ def prepare(
     plan = (
         ForecastPlan((), {}, [])
         if modes_only
-        else plan_forecasts(layout, bounds, follow_up, match_kinds(layout, planned), clock.step)
+        else plan_forecasts(layout, bounds, follow_up, scheduled, clock.step)
     )
     sequences = make_sequences(layout, clock, events, bounds.born, sample_rows(events, seed))
     if (steps := int(sequences.read.sum())) < FEWEST_STEPS:
@@ -85,7 +106,7 @@ def prepare(
     screened = _screen(admitted, follow_up, bounds.born, sequences, keep, plan)
     if screened.ignored and (_reads(events, layout, screened.ignored) != admitted.has_reading).any():
         # Rows that held nothing else are no steps to the model, so they must be none to training.
-        data = prepare(_without(log, screened.ignored), step, planned, keep, modes_only, seed)
+        data = _prepare(_without(given, screened.ignored), step, planned, keep, modes_only, seed)
         return data._replace(ignored=screened.ignored | data.ignored)
     notes = [*log.notes, *screened.notes, *plan.notes]
     if len(admitted.breaks) and plan.targets:
@@ -143,17 +164,19 @@ def _reads(events: Events, layout: Layout, ignored: Collection[str]) -> Flags:
 
 
 def _without(log: Log, ignored: Collection[str]) -> Log:
+    """Without these columns, the fills in the others, and the rows that held nothing else."""
     places = [place for place, column in enumerate(log.layout.columns) if column.source not in ignored]
     layout, events = (
         log.layout.narrowed(places),
         log.events._replace(values=log.events.values.take(places, axis=1)),
     )
+    Fills(layout).blank(events.values)
     FactTable(layout).join(events, log.machines)
     return replace(log, layout=layout, events=events.take(events.reads | (events.marks != 0)))
 
 
 def _hide_wild_readings(readings: Floats) -> list[int]:
-    """Blank values such as 9999, which would claim a mode and flatten the rest. Counts them by channel."""
+    """Blank rare glitches, which would claim a mode and flatten the rest. Counts them by channel."""
     counts = []
     for column in readings.T:
         seen = column[:: 1 + len(column) // _MOST_SURVEYED]

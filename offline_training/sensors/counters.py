@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from modewatch.models.records import Floats, Ints
+from modewatch.models.records import Ints
 from modewatch.offline_training.logs.log import Log
 from modewatch.offline_training.sensors.identifiers import keeps_time
 from modewatch.offline_training.sensors.profiles import FEW_VALUES, Profile, profile_columns
@@ -17,7 +17,7 @@ _WEAR_NAME = re.compile(r"(?i)wear|crack|drift|degrad|erosion|corrosion|damage|c
 _IDLE = 0.2
 
 
-def find_counters(log: Log, levels: Collection[str] = ()) -> tuple[int, ...]:
+def find_counters(log: Log, levels: Collection[str] = (), on_change: Collection[int] = ()) -> tuple[int, ...]:
     """The columns that add up a machine's work or faults. Those named in `levels` are none."""
     events, columns = log.events, log.layout.columns
     profiles = profile_columns(events.values, events.machine)
@@ -27,12 +27,14 @@ def find_counters(log: Log, levels: Collection[str] = ()) -> tuple[int, ...]:
         if columns[index].categories is None
         and columns[index].name not in levels
         and index != log.layout.rows.length_column
-        and _accumulates(profiles[index], events.time)
+        and _accumulates(profiles[index])
+        # A count that is logged on change moves by one in each of its rows, as a row number does.
+        and (index in on_change or not keeps_time(profiles[index], events.time))
         and not _is_wear(columns[index].name, profiles[index], events.machine)
     )
 
 
-def _accumulates(profile: Profile, time: Floats) -> bool:
+def _accumulates(profile: Profile) -> bool:
     corrections = profile.falls - profile.resets
     return (
         profile.lowest >= 0
@@ -40,7 +42,6 @@ def _accumulates(profile: Profile, time: Floats) -> bool:
         and corrections <= 0.01 * profile.rises
         and profile.resets <= 0.25 * profile.rises
         and profile.distinct > FEW_VALUES
-        and not keeps_time(profile, time)
     )
 
 

@@ -13,7 +13,9 @@ from modewatch.models.errors import InputError
 from modewatch.models.records import Ints
 from modewatch.models.schema.events import Events
 from modewatch.models.schema.facts import FactTable
+from modewatch.models.schema.fills import Fills
 from modewatch.models.schema.layout import Layout
+from modewatch.models.schema.quality import MessageFlags
 from modewatch.models.schema.readings import is_missing
 from modewatch.models.schema.spelling import as_text, is_group, listed, name_key, quoted
 from modewatch.service.messages.envelopes import Messages, Unreadable
@@ -64,6 +66,7 @@ class Decoder:
         by_key = {name_key(name): name for name in (layout.tag, layout.value, *fields.names)}
         self._field = lru_cache(maxsize=4096)(lambda name: by_key.get(name_key(name)))
         self._measured, self._facts = layout.measured, FactTable(layout)
+        self._fills, self._flags = Fills(layout), MessageFlags(layout, fields.readings)
         self._plain = np.array([is_plain_number(layout.columns[c], layout) for c in self._measured], np.bool_)
         self._blank: Event = self._validator.validate_python({})
 
@@ -83,6 +86,7 @@ class Decoder:
             flawed |= self._read_codes(parsed, start, found)
             self._read_machines(parsed, chunk, start, found)
             self._read_times(parsed, start, found)
+        self._fills.blank(events.values)
         self._reject_senseless(found)
         self._facts.join(events, found.machines)
         fatal = {row: why for row, why in found.rejections.items() if why.reason != Reason.EMPTY}
@@ -139,7 +143,8 @@ class Decoder:
                 fault = f"{quoted(fields.marks)} must name one of the kinds {listed(self._layout.kinds)}"
             flawed[start + at] = Rejection(Reason.BAD_VALUE, f"{fault}. The other fields count.")
         if self._layout.missing:
-            values[is_missing(values, self._layout) & self._plain] = np.nan
+            missing = is_missing(values, self._layout) & self._plain
+            np.copyto(values, self._fills.blanks[self._measured], where=missing)
         found.events.marks[rows] = marks
         if len(self._measured) == len(self._layout.columns):
             found.events.values[rows] = values
@@ -188,16 +193,24 @@ class Decoder:
         found.later_times.update((start + at, later[at]) for at in np.flatnonzero(later > earlier).tolist())
 
     def _with_other_fields(self, event: Event, value: Any) -> Event:
-        """Take in the long form, and known names in another spelling."""
+        """Take in the long form, quality flags, and known names in another spelling."""
         others = event.keys() - self._known
-        if not any(len(name) <= 256 and self._field(name) for name in others):
+        if not any(
+            len(name) <= 256 and (self._field(name) or self._flags.role(name, False)) for name in others
+        ):
             return event
         given = from_json(value)
         named = {self._field(name[:256]) or name: held for name, held in given.items()}
-        tag, reading = self._layout.tag, self._layout.value
+        tag, reading, long = self._layout.tag, self._layout.value, None
         if tag in named.keys() - self._known and reading in named.keys() - self._known:
             name = as_text(named.pop(tag))[:256]
-            named[self._field(name) or name] = named.pop(reading)
+            long = self._field(name) or name
+            named[long] = named.pop(reading)
+        for name in sorted(named.keys() - self._known):
+            if (bad := self._flags.bad_readings(name, named[name], long)) is not None:
+                del named[name]
+                # An infinite number is no reading.
+                named.update(dict.fromkeys(self._known.intersection(bad, named), "inf"))
         return cast(Event, self._validator.validate_python(named))
 
     def _explain(self, error: Exception, value: bytes | None = None) -> Rejection:

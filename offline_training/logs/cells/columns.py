@@ -29,6 +29,7 @@ class ColumnTally:
     """What one column has held so far."""
 
     name: str
+    unit: str | None = None
     numbers: int = 0
     values: set[float] = field(default_factory=set)
     """The distinct numbers, until they are too many to be categories."""
@@ -69,11 +70,11 @@ class ColumnTally:
         if not words and not self.values:
             return "it is empty"
         if self.holds_numbers(layout) and not self._holds_codes(layout):
-            return Column(name=self.name)
+            return Column(name=self.name, unit=self.unit)
         categories = sorted([*words, *map(as_text, self.values)], key=natural_order)
         examples = listed([word for word, _ in words.most_common(2)])
         if sum(bool(_WITH_UNIT.fullmatch(word)) for word in words) > _MANY_WORDS:
-            return f"its numbers carry units, such as {examples}"
+            return f"its numbers carry different units, such as {examples}"
         if len(categories) > MAX_CATEGORIES:
             return f"it holds over {MAX_CATEGORIES} different texts, such as {examples}"
         if len(words) > _MANY_WORDS and 2 * len(words) > words.total():

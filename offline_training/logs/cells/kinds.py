@@ -1,6 +1,5 @@
 """Naming the kinds of maintenance, and finding them by the names that users give."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -11,19 +10,15 @@ from modewatch.models.records import Ints
 from modewatch.models.schema.layout import MAX_KINDS, Layout
 from modewatch.models.schema.marks import (
     GROUP_SEPARATOR,
-    KIND_SEPARATORS,
     find_kind,
     mark_bits,
-    mark_field,
     mark_names,
 )
-from modewatch.models.schema.spelling import listed, name_key, natural_order, quoted, tidy
+from modewatch.models.schema.spelling import listed, name_key, natural_order, quoted
 from modewatch.offline_training.logs.cells.numbers import distinct
-from modewatch.offline_training.logs.tables.blocks import Block, Codes
+from modewatch.offline_training.logs.tables.blocks import Codes
 
 _MAX_SPELLINGS = 10_000
-_PLAIN_COLUMNS = ("maintenance", "kind", "event", "type", "action")
-"""Names for an events file's column that say nothing about the kinds in it."""
 
 
 def match_kinds(layout: Layout, names: Iterable[str]) -> tuple[int, ...]:
@@ -40,26 +35,6 @@ def match_kinds(layout: Layout, names: Iterable[str]) -> tuple[int, ...]:
                 raise InputError(f"{quoted(name)} does not name one kind of maintenance. {known}.")
             matched |= members if kind is None else {kind}
     return tuple(sorted(matched))
-
-
-def kind_column(block: Block, layout: Layout) -> tuple[str | None, str | None]:
-    """The key of the column that names an events file's kinds, and the group that those kinds belong to."""
-    roles = {"machine", *map(name_key, (*layout.machine, *layout.time))}
-    others = [key for key in block.cells if key not in roles]
-    for key in (name_key(mark_field(layout)), *_PLAIN_COLUMNS):
-        if key in others:
-            return key, None
-    groups = {name_key(kind).partition(GROUP_SEPARATOR)[0] for kind in layout.kinds}
-    others = [key for key in others if key in groups] or others
-    if len(others) > 1:
-        fix = "Remove the others" if layout.columns else "Leave the others out with --ignore COL"
-        raise InputError(
-            f"{block.table.label}: cannot tell which of {listed([block.names[key] for key in others])} holds "
-            f"the kind of maintenance. {fix}, or name that column 'kind'."
-        )
-    if not others:
-        return None, None
-    return others[0], tidy(re.sub(f"[{GROUP_SEPARATOR}{KIND_SEPARATORS}]", " ", block.names[others[0]]))
 
 
 def _too_many(kinds: Sequence[str]) -> InputError:

@@ -1,6 +1,7 @@
 """Local times as UTC, across the changes of the clocks."""
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
@@ -12,6 +13,37 @@ from modewatch.models.schema.zones import choose_meaning, skipped_by_clocks, zon
 _QUARTER_HOUR = 900
 """Every zone changes its offset on one."""
 _NEARBY = 3 * 86400
+_HOUR, _WEEK, _FIRST_SUNDAY = 3600, 7 * 86400, 3 * 86400
+_ZONES = ("Europe/London", "Europe/Berlin", "Europe/Athens", "America/New_York", "Australia/Sydney")
+"""One for each hour at which clocks commonly go back. All of North America does so at the same local time."""
+
+
+def shown_zone(wall: Floats, series: Callable[[Ints], Ints]) -> str | None:
+    """A zone whose clocks went back where rows that are otherwise in order go through an hour twice."""
+    first = wall.min() - (wall.min() - _FIRST_SUNDAY) % _WEEK
+    # A placeholder far in the past must not make the search long.
+    for sunday in np.arange(first, wall.max(), _WEEK)[-2000:].tolist():
+        if _shown(sunday)[5:7] not in ("04", "10", "11") or "07" < _shown(sunday)[8:10] < "25":
+            continue
+        for zone, start in product(_ZONES, (sunday + hour * _HOUR for hour in (1, 2, 3))):
+            if np.subtract(*zone_offsets(start, zone)) > 0 and _comes_twice(wall, start, series):
+                return str(zone)
+    return None
+
+
+def _comes_twice(wall: Floats, start: float, series: Callable[[Ints], Ints]) -> bool:
+    near = np.flatnonzero((wall >= start - 3 * _HOUR) & (wall < start + 4 * _HOUR))
+    owners = series(near)
+    order = np.argsort(owners, kind="stable")
+    inside = outside = 0
+    for own in np.split(wall[near[order]], np.flatnonzero(np.diff(owners[order])) + 1):
+        own = own[::-1] if len(own) and own[0] > own[-1] else own
+        back = np.flatnonzero(np.diff(own) <= 0)
+        # Rows of one time, as in a log of alarms, are no step back unless the log is hourly.
+        back = back[(own[back] > own[back + 1]) | (np.diff(np.unique(own)).min(initial=_HOUR) >= _HOUR)]
+        within = (own[back + 1] >= start) & (own[back] < start + _HOUR)
+        inside, outside = inside + int(within.sum() == 1), outside + int((~within).sum())
+    return inside > outside
 
 
 def offsets_from_utc(

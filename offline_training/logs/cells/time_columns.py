@@ -1,6 +1,7 @@
 """Whole columns of times. What they mean is settled once every file has been seen."""
 
 import re
+import time
 from collections.abc import Callable, Iterable
 from enum import IntEnum
 from typing import NamedTuple
@@ -12,11 +13,11 @@ from numpy.typing import NDArray
 from modewatch.models.errors import InputError
 from modewatch.models.records import Flags, Floats, Ints
 from modewatch.models.schema import times
-from modewatch.models.schema.layout import Layout
+from modewatch.models.schema.layout import EPOCHS, Layout
 from modewatch.models.schema.numbers import parse_number
 from modewatch.models.schema.spelling import as_text, quoted
 from modewatch.models.schema.time_shortcuts import epoch_seconds
-from modewatch.offline_training.logs.cells.local_times import offsets_from_utc
+from modewatch.offline_training.logs.cells.local_times import offsets_from_utc, shown_zone
 from modewatch.offline_training.logs.cells.numbers import Cells, distinct
 
 _ISO = re.compile(
@@ -26,6 +27,7 @@ _ISO = re.compile(
 _SHORT_DATE = re.compile(r"\D*(\d\d)[/.-](\d\d)[/.-](\d\d)(?![\d/.-])")
 _EPOCH_RANGE = (946_684_800, 4_102_444_800)
 """2000 to 2100. Numbers that all lie here, in seconds or a finer unit, are taken for timestamps."""
+_AHEAD = 366 * 86400
 _EXCEL_RANGE = (36_526, 54_789)
 """2000 to 2050, in a spreadsheet's count of days."""
 
@@ -99,6 +101,8 @@ class TimeColumns:
         numbers = raw_times.values[raw_times.forms == TimeForm.NUMBER]
         if time_format is not None:
             timestamps = time_format not in ("number", "elapsed", "row-order")
+        elif time_format := self._other_epoch(raw_times):
+            timestamps = True
         else:
             timestamps = (
                 2 * len(numbers) < len(raw_times.values) or _count_from_1970(numbers) or _are_dates(numbers)
@@ -114,15 +118,33 @@ class TimeColumns:
         self.layout = self.layout.changed(timestamps=timestamps, time_format=time_format)
         return self.layout
 
-    def follow_shown_order(self) -> None:
-        """Let the dates of a later log show an order of day and month other than the model's."""
+    def follow_shown_format(self, raw_times: RawTimes) -> None:
+        """Let a later log show another order of day and month than the model's, or another epoch."""
         if not times.has_own_format(self.layout):
             self._refuse_short_year_first()
+            if self.layout.timestamps and (epoch := self._other_epoch(raw_times)):
+                self.layout = self.layout.changed(time_format=epoch)
         order = times.later_order(self.texts, self.layout)
         remembered = order in (times.DAY_FIRST, times.MONTH_FIRST) and not times.shown_order(self.texts)
         if remembered and any(map(times.DAY_AND_MONTH.match, self.texts)):
             self.notes.append(f"Read dates as {order}; --time-format changes that.")
         self.layout = self.layout.changed(time_format=order)
+
+    def _other_epoch(self, raw_times: RawTimes) -> str | None:
+        """The start that puts the counts in this century's past, where 1970 does not."""
+        sample = slice(None, None, 1 + len(raw_times.values) // 10_000)
+        numbers = raw_times.values[sample][raw_times.forms[sample] == TimeForm.NUMBER]
+
+        def are_past(seconds: Floats) -> bool:
+            return bool(np.mean((seconds >= _EPOCH_RANGE[0]) & (seconds < time.time() + _AHEAD)) > 0.9)
+
+        if not len(numbers) or are_past(epoch_seconds(numbers)):
+            return None
+        for name, meaning in EPOCHS.items():
+            if (epoch := times.epoch_of(name)) and are_past(epoch.seconds(numbers)):
+                self.notes.append(f"Read times as {meaning} ({name}); --time-format changes that.")
+                return name
+        return None
 
     def _refuse_short_year_first(self) -> None:
         """Read with the day first, 25/01/03, 25/01/04 and 25/01/05 would lie a year apart."""
@@ -151,11 +173,20 @@ class TimeColumns:
             self._parse_rest(raw_times, unusual, where)
             return values
         counted = np.flatnonzero(forms == TimeForm.NUMBER)
-        seconds = epoch_seconds(values[counted])
+        epoch = times.epoch_of(self.layout.time_format)
+        seconds = (epoch.seconds if epoch else epoch_seconds)(values[counted])
         sure = ~np.isnan(seconds)
-        values[counted[sure]], forms[counted[sure]] = seconds[sure], TimeForm.UTC
+        values[counted[sure]] = seconds[sure]
+        forms[counted[sure]] = TimeForm.WALL if epoch and epoch.start.offset is None else TimeForm.UTC
         self._parse_rest(raw_times, forms == TimeForm.NUMBER, where)
         local = np.flatnonzero(forms == TimeForm.WALL)
+        alone = len(local) == len(values) and not self.layout.timezone
+        if alone and (zone := shown_zone(values, series)):
+            self.layout = self.layout.changed(timezone=zone)
+            self.notes.append(
+                f"Read times as in {zone}, since an hour repeats when its clocks went back. "
+                "--timezone names another zone."
+            )
         if len(local) and self.layout.timezone:
             values[local] -= offsets_from_utc(values[local], local, self.layout.timezone, series, where)
         elif len(local) and (forms == TimeForm.OFFSET).any():

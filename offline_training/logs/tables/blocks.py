@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Flags
+from modewatch.models.schema.layout import Layout
 from modewatch.models.schema.spelling import as_text, listed, name_key, quoted, tidy
 from modewatch.offline_training.logs.tables.limits import check_grid
 
@@ -21,7 +22,12 @@ RawColumn: TypeAlias = pl.Series | list[object]
 """A list holds the typed cells of JSON, a workbook or pandas, with None for an empty one."""
 HEADER_ROWS = 100
 """The header lies within so many rows of the top."""
-_PLAIN_NUMBER = re.compile(r"[-+]?[0-9][-+0-9.,:TZ ]*")
+PLAIN_NUMBER = re.compile(r"[-+]?[0-9][-+0-9.,:TZ ]*")
+TAG_NAME = re.compile(
+    r"_?(tag|field|entity|sensor|signal|parameter|variable|var|metric|channel|(data[\W_]?)?point|node|item"
+    r"|attribute|property|measurement|key|topic)[\W_]?(name|id|path)?|name"
+)
+"""What long tables call the column that names each row's sensor."""
 
 
 @dataclass(eq=False)
@@ -48,6 +54,16 @@ class ExpectedColumns(NamedTuple):
     header: Sequence[str] | None
     """Names for its columns if it has no header."""
     encoding: str | None
+    encoding_given: bool
+    """False if it is only what a model remembers of other files."""
+
+    @staticmethod
+    def of(
+        layout: Layout, time: Iterable[str], names: Iterable[str | None], header: Sequence[str] | None = None
+    ) -> "ExpectedColumns":
+        keys = [*map(name_key, time)]
+        others = (name_key(name) for name in names if name)
+        return ExpectedColumns(keys, {*keys, *others}, header, layout.encoding, layout.encoding_given)
 
 
 @dataclass(frozen=True)
@@ -73,6 +89,15 @@ class Block:
     def without(self, keys: Collection[str]) -> "Block":
         return replace(self, cells={key: column for key, column in self.cells.items() if key not in keys})
 
+    def with_constants(self, columns: Mapping[str, str | None]) -> "Block":
+        """With these columns too, unless it has them."""
+        names = {name_key(name): name for name in columns}
+        cells = {
+            key: pl.repeat(columns[name], len(self.rows), dtype=pl.String, eager=True)
+            for key, name in names.items()
+        }
+        return replace(self, names=names | self.names, cells=cells | self.cells)
+
     def require(self, name: str, fix: str) -> pl.Series:
         if name_key(name) not in self.cells:
             raise InputError(
@@ -95,16 +120,38 @@ def find_header(top: Sequence[Sequence[str]], table: Table, expected: ExpectedCo
     filled = [len(row) for row in cells]
     if not any(filled):
         return Header([], len(top))
-    words = ([*itertools.filterfalse(_PLAIN_NUMBER.fullmatch, row)] for row in cells)
+    words = ([*itertools.filterfalse(PLAIN_NUMBER.fullmatch, row)] for row in cells)
     matches = [len({*map(name_key, row)}.intersection(expected.keys)) for row in words]
     if expected.header is not None and max(matches) < min(2, len(expected.keys)):
         return _given_header(top, filled, table, expected.header)
     if max(matches):
         index = max(range(len(top)), key=lambda row: (matches[row], filled[row]))
+        index = next((row for row in range(index) if _heads_an_export(top, row, index, expected)), index)
     else:
         index = next(row for row, count in enumerate(filled) if 2 * count > max(filled))
     table.first_row = index + 2
-    return Header([tidy(cell) for cell in top[index]], index + 1)
+    return Header(header_names(top[index], expected), index + 1)
+
+
+def _heads_an_export(top: Sequence[Sequence[str]], row: int, best: int, expected: ExpectedColumns) -> bool:
+    """Whether a lesser header is that of an earlier export, with rows of its own, and no title."""
+    keys = [*map(name_key, top[row])] if expected.time else []
+    named = {*filter(None, keys)}
+    if not named > {*expected.time} or 2 * len(named.intersection(map(name_key, top[best]))) < len(named):
+        return False
+    place = keys.index(min(expected.time))
+    below = (cells[place] for cells in top[row + 1 : best][:2] if len(cells) > place)
+    return not any(map(PLAIN_NUMBER.fullmatch, top[row])) and any(cell[:1].isdigit() for cell in below)
+
+
+def header_names(cells: Sequence[str], expected: ExpectedColumns) -> list[str]:
+    """Where each tag has a time column, those may share one name. They are numbered as pandas does it."""
+    names = [tidy(cell) for cell in cells]
+    for key in expected.time:
+        places = [place for place, name in enumerate(names) if name_key(name) == key]
+        for number, place in enumerate(places[1:], start=1):
+            names[place] += f".{number}"
+    return names
 
 
 def _given_header(

@@ -6,6 +6,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO
 
 import numpy as np
@@ -22,6 +23,7 @@ from modewatch.offline_training.logs.tables.blocks import (
     find_header,
     named_block,
 )
+from modewatch.offline_training.logs.tables.joins import Joins
 from modewatch.offline_training.logs.tables.limits import check_grid
 from modewatch.offline_training.logs.tables.separators import find_separator
 
@@ -33,7 +35,7 @@ _JSON_ROWS = 8192
 
 
 def text_blocks(file: IO[bytes], table: Table, expected: ExpectedColumns) -> Iterator[Block]:
-    pieces = _whole_lines(_as_utf8(file, table, expected.encoding), table)
+    pieces = _whole_lines(_as_utf8(file, table, expected), table)
     first = next(pieces)
     if len(re.findall(rb"[\0-\x08]", first[:256])) > 2:
         raise InputError(f"{table.label} is not a log. Give CSV, TSV, JSON Lines, Parquet or xlsx.")
@@ -45,13 +47,13 @@ def text_blocks(file: IO[bytes], table: Table, expected: ExpectedColumns) -> Ite
     return _csv_blocks(first, pieces, table, expected)
 
 
-def _as_utf8(file: IO[bytes], table: Table, encoding: str | None) -> Iterator[bytes]:
+def _as_utf8(file: IO[bytes], table: Table, expected: ExpectedColumns) -> Iterator[bytes]:
     decoder = None
     while raw := file.read(PIECE_BYTES):
         # Plain ASCII shows nothing of the encoding, so the choice waits for the first other character.
         if decoder is None and not (raw.isascii() and b"\0" not in raw[:16]):
             raw += file.read(8)  # That character may straddle the cut.
-            decoder = codecs.getincrementaldecoder(_encoding_of(raw, encoding))()
+            decoder = codecs.getincrementaldecoder(_encoding_of(raw, table, expected))()
         try:
             yield decoder.decode(raw).removeprefix("\ufeff").encode() if decoder else raw
         except UnicodeError as error:
@@ -60,15 +62,20 @@ def _as_utf8(file: IO[bytes], table: Table, encoding: str | None) -> Iterator[by
             ) from None
 
 
-def _encoding_of(raw: bytes, otherwise: str | None) -> str:
-    """Unicode is told by its bytes, so that a model trained with --encoding still reads it."""
+def _encoding_of(raw: bytes, table: Table, expected: ExpectedColumns) -> str:
+    """Unicode is told by its bytes, unless the user named another encoding and no byte-order mark objects."""
     import chardet
 
     start = 0 if b"\0" in raw[:16] else int(np.argmax(np.frombuffer(raw, np.uint8) > 127))
     unicode = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
     found = chardet.detect(raw[max(0, start - 64) :][:65536], include_encodings=[*unicode, "cp1252"])
     name = (found["encoding"] or "").lower()
-    return name if name in unicode else otherwise or "cp1252"
+    marked = raw.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE))
+    if expected.encoding and expected.encoding_given and not marked:
+        if name == "utf-8" and not codecs.lookup(expected.encoding).name.startswith(name):
+            table.notes.append(f"Read {table.label} as {expected.encoding}, although it could be UTF-8.")
+        return expected.encoding
+    return name if name in unicode else expected.encoding or "cp1252"
 
 
 def _whole_lines(pieces: Iterator[bytes], table: Table) -> Iterator[bytes]:
@@ -116,13 +123,20 @@ def _csv_blocks(
         return
     row_number = body + 1
     skipped = sum(map(len, itertools.islice(io.BytesIO(first), ends[body])))
-    for piece in itertools.chain([first[skipped:]], later):
-        check_grid(piece.count(b"\n"), len(names), table.label)
-        columns = _split(piece, separator, len(names) + _SPARE_COLUMNS, table, row_number)
-        for beyond in columns[len(names) :]:
-            _refuse_overflow(beyond, len(names), table, row_number)
-        yield named_block(table, names, columns[: len(names)], row_number)
-        row_number += len(columns[0])
+    joins = Joins(names, rows[: max(body - 1, 0)], separator, expected)
+    for whole in itertools.chain([first[skipped:]], later):
+        columns = _split(whole, joins.separator, len(joins.names), table, row_number)
+        for new, piece in joins.split(whole) if joins.may_lie_in(columns) else [(False, whole)]:
+            if new:
+                row_number += 1
+                table = replace(table, first_row=row_number, separator=joins.separator, notes=[])
+            width = len(joins.names)
+            if new or piece != whole:
+                columns = _split(piece, joins.separator, width, table, row_number)
+            for beyond in columns[width:]:
+                _refuse_overflow(beyond, width, table, row_number)
+            yield named_block(table, joins.names, columns[:width], row_number)
+            row_number += len(columns[0])
 
 
 def _lines(text: bytes) -> Iterator[str]:
@@ -136,6 +150,7 @@ def _single_spaced(text: bytes) -> bytes:
 
 
 def _split(text: bytes, separator: str, width: int, table: Table, first_row: int) -> list[pl.Series]:
+    check_grid(text.count(b"\n"), width, table.label)
     quote = None
     if b'"' in text:
         opening = f'{separator}"'.encode()
@@ -143,7 +158,7 @@ def _split(text: bytes, separator: str, width: int, table: Table, first_row: int
         # Where no cell opens with one, a quotation mark is just a character, as in 3" pipe.
         quote = '"' if opening in text or b'\n"' in text or text.startswith(b'"') else None
     # The columns go by number, so that no name of the user's is ever taken for a pattern.
-    header = separator.join(map(str, range(width))).encode() + b"\n"
+    header = separator.join(map(str, range(width + _SPARE_COLUMNS))).encode() + b"\n"
     try:
         frame = pl.read_csv(
             header + text,

@@ -1,5 +1,7 @@
 """Dropping the rows that are no data: empty ones, units, repeated headers, totals and footers."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -9,7 +11,8 @@ from modewatch.models.schema.spelling import name_key
 from modewatch.offline_training.logs.tables.blocks import Block
 
 _EDGE_ROWS = 5
-_SUMMARY = r"^(grand )?(totals?|sum|summe|average|avg|mean|min(imum)?|max(imum)?|count):?$"
+_TOTAL = r"(.+ |sub)?totals?|sum|summe|gesamt(summe|ergebnis)?|overall result"
+_SUMMARY = rf"(?i)^\s*({_TOTAL}|average|avg|mean|min(imum)?|max(imum)?|count):?\s*$"
 
 
 def data_rows(block: Block, layout: Layout, *, of_readings: bool) -> Block:
@@ -20,6 +23,8 @@ def data_rows(block: Block, layout: Layout, *, of_readings: bool) -> Block:
     for column in machine:
         if column.null_count():
             suspect |= column.is_null().to_numpy()
+    totals = _totals(block, machine)
+    suspect |= totals
     if not machine and len(block.cells) > 1:
         # A footer such as "Exported 2025-01-03" may stand in the time's column.
         second = list(block.cells.values())[1].tail(_EDGE_ROWS)
@@ -29,14 +34,15 @@ def data_rows(block: Block, layout: Layout, *, of_readings: bool) -> Block:
     rows = np.flatnonzero(suspect)
     filled, repeats, numbers, opening = _describe(block.filtered(suspect))
     silent = (filled == 0) | (2 * repeats > len(block.cells))
-    noted: dict[str, Flags] = {}
+    noted = {"totals": totals[rows]}
     if layout.time and len(block.cells) > 1:
         worded = ~opening.str.contains(r"^[+-]?[0-9]").to_numpy()
         # In an events file of just machines and times, a lone cell is an event that lacks the other.
         spare = of_readings or len(block.cells) > len(machine) + len(layout.time)
         noted["a lone cell"] = (filled == 1) & (worded | bool(machine)) & spare
-        noted["totals"] = timeless[rows] & opening.str.contains(_SUMMARY).to_numpy()
-        under_header = (block.rows[rows] == block.table.first_row) & of_readings
+        noted["totals"] |= timeless[rows] & opening.str.contains(_SUMMARY).to_numpy()
+        headers = [block.table.first_row - 1, *block.rows[rows[silent & (filled > 0)]]]
+        under_header = np.isin(block.rows[rows] - 1, headers) & of_readings
         noted["units"] = timeless[rows] & under_header & (numbers == 0)
     for what, found in noted.items():
         if (found := found & ~silent).any():
@@ -46,6 +52,25 @@ def data_rows(block: Block, layout: Layout, *, of_readings: bool) -> Block:
             silent |= found
     suspect[rows] = silent
     return block.filtered(~suspect) if silent.any() else block
+
+
+def _totals(block: Block, machine: list[pl.Series]) -> Flags:
+    """The rows that sum up the others although they have a time, or are in a log that needs none."""
+    found, count = np.zeros(len(block.rows), dtype=np.bool_), len(block.rows)
+    for column in (column for column in machine if column.dtype == pl.String):
+        names = column.unique()
+        for name in names.filter(names.str.contains(_SUMMARY)):
+            own = (column == name).fill_null(False).to_numpy()
+            # A machine may be called Max, but then it has a history.
+            footer = own.sum() == 1 and own[-_EDGE_ROWS:].any() and count > _EDGE_ROWS
+            found |= own & (footer or (len(names) > 1 and bool(re.fullmatch(f"{_TOTAL}:?", name_key(name)))))
+    first = next(iter(block.cells.values()), None)
+    if first is not None and first.dtype == pl.String and count > _EDGE_ROWS:
+        last = first.tail(_EDGE_ROWS)
+        # Where the first column holds tags or states, such a word recurs.
+        for row in last.str.contains(_SUMMARY).arg_true():
+            found[count - _EDGE_ROWS + row] |= (first == last[row]).sum() == 1
+    return found
 
 
 def _describe(block: Block) -> tuple[Ints, Ints, Ints, pl.Series]:

@@ -2,11 +2,9 @@
 
 import gzip
 import io
-import os
-import stat
 import zlib
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any, cast
@@ -14,7 +12,7 @@ from typing import IO, Any, cast
 import polars as pl
 
 from modewatch.models.errors import InputError
-from modewatch.models.schema.spelling import as_text, listed, name_key, natural_order
+from modewatch.models.schema.spelling import as_text, listed, name_key
 from modewatch.offline_training.logs.tables.blocks import (
     HEADER_ROWS,
     Block,
@@ -25,22 +23,15 @@ from modewatch.offline_training.logs.tables.blocks import (
     named_block,
 )
 from modewatch.offline_training.logs.tables.delimited import text_blocks
+from modewatch.offline_training.logs.tables.folders import (
+    CALENDAR,
+    distinct_files,
+    machine_names,
+    partitions,
+    unreadable,
+)
 from modewatch.offline_training.logs.tables.limits import check_bytes, check_grid, check_rows
 
-SUFFIXES = (
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".dat",
-    ".log",
-    ".jsonl",
-    ".ndjson",
-    ".json",
-    ".parquet",
-    ".xlsx",
-    ".xls",
-    ".ods",
-)
 _FRAME_ROWS = 250_000
 
 
@@ -48,67 +39,21 @@ def read_blocks(
     sources: Sequence[object], expected: ExpectedColumns, apart_from: Sequence[object] = ()
 ) -> Iterator[Block]:
     """Every source's rows, a block at a time, without the files that `apart_from` gives."""
-    others = _distinct_files(apart_from)
-    paths = [path for real, path in _distinct_files(sources).items() if real not in others]
-    for path, machine in zip(paths, _machine_names(paths), strict=True):
-        yield from _file_blocks(path, Table(str(path), machine), expected)
+    others = distinct_files(apart_from)
+    paths = [path for real, path in distinct_files(sources).items() if real not in others]
+    for path, machine in zip(paths, machine_names(paths), strict=True):
+        # A year or a month says nothing that the time does not, and would pass for a sensor.
+        columns = {
+            name: value
+            for name, value in partitions(path).items()
+            if name_key(name) in expected.keys or not CALENDAR.fullmatch(name_key(name))
+        }
+        for block in _file_blocks(path, Table(str(path), machine), expected):
+            yield block.with_constants(columns) if block.cells else block
     frames = [source for source in sources if not isinstance(source, str | PathLike)]
     for number, frame in enumerate(frames, start=1):
         table = Table(f"data frame {number}", str(number))
         yield from _frame_blocks(_as_polars(frame, table), table)
-
-
-def _distinct_files(sources: Sequence[object]) -> dict[str, Path]:
-    """The sources' files, by their real paths."""
-    named = [Path(source) for source in sources if isinstance(source, str | PathLike)]
-    return {os.path.realpath(path): path for source in named for path in _files(source)}
-
-
-def _files(path: Path) -> list[Path]:
-    try:
-        if not stat.S_ISDIR(path.stat().st_mode):
-            return [path]
-        found = [file for file in path.rglob("*") if _is_log(file.relative_to(path)) and file.is_file()]
-        found = [file for file in found if not _is_document(file)]
-    except (OSError, ValueError) as error:
-        raise _unreadable(path, error) from None
-    if not found:
-        raise InputError(f"the folder {path} holds no log: no file ends in {' '.join(SUFFIXES)}.")
-    return sorted(found, key=lambda file: natural_order(str(file)))
-
-
-def _unreadable(path: Path, error: Exception) -> InputError:
-    return InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}. Check the path.")
-
-
-def _is_log(path: Path) -> bool:
-    # Excel keeps a "~$" file beside each open workbook.
-    hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
-    name = path.name.lower()
-    return name.removesuffix(".gz").endswith(SUFFIXES) and not hidden and not name.startswith("readme")
-
-
-def _is_document(path: Path) -> bool:
-    """Whether the file is one JSON object over many lines, as a model or an evaluation is."""
-    if path.suffix.lower() != ".json":
-        return False
-    with path.open("rb") as file:
-        return file.readline(16).strip() == b"{"
-
-
-def _machine_names(paths: list[Path]) -> list[str]:
-    """Each file's name without its suffixes, after as many of its folders as tell it from the others."""
-    routes = []
-    for path in paths:
-        plain = path.with_suffix("") if path.suffix.lower() == ".gz" else path
-        stem = plain.stem if plain.suffix.lower() in SUFFIXES else plain.name
-        routes.append((*path.absolute().parent.resolve().parts, stem))
-    depth = 1
-    while len({route[-depth:] for route in routes}) < len(set(routes)):
-        depth += 1
-    namesakes = Counter(route[-1] for route in set(routes))
-    names = ["/".join(route[-depth:]) if namesakes[route[-1]] > 1 else route[-1] for route in routes]
-    return [name.encode(errors="replace").decode() for name in names]
 
 
 def _file_blocks(path: Path, table: Table, expected: ExpectedColumns) -> Iterator[Block]:
@@ -129,7 +74,7 @@ def _file_blocks(path: Path, table: Table, expected: ExpectedColumns) -> Iterato
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InputError(f"{path} is a damaged or unfinished gzip file. Copy or export it again.") from None
     except OSError as error:
-        raise _unreadable(path, error) from None
+        raise unreadable(path, error) from None
 
 
 def _parquet_blocks(content: bytes, table: Table) -> Iterator[Block]:
@@ -147,7 +92,8 @@ def _workbook_blocks(content: bytes, table: Table, expected: ExpectedColumns) ->
     sheets = _sheets(content, table)
     headers = {}
     for name, rows in sheets.items():
-        sheet = Table(f"{table.label}, sheet {name}" if len(sheets) > 1 else table.label, table.machine)
+        label = f"{table.label}, sheet {name}" if len(sheets) > 1 else table.label
+        sheet = Table(label, table.machine, notes=list(table.notes))
         top = [[as_text(cell) for cell in row] for row in rows[:HEADER_ROWS]]
         headers[name] = sheet, find_header(top, sheet, expected)
     logs = [
@@ -166,12 +112,17 @@ def _workbook_blocks(content: bytes, table: Table, expected: ExpectedColumns) ->
 
 
 def _sheets(content: bytes, table: Table) -> dict[str, list[list[Any]]]:
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     try:
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = {}
-        for name in workbook.sheet_names:
+        shown = [
+            sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible
+        ]
+        if hidden := [name for name in workbook.sheet_names if name not in shown]:
+            table.notes.append(f"Ignored the hidden sheets of {table.label}: {listed(hidden)}.")
+        for name in shown:
             sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
             if sheet.end:
                 check_grid(sheet.end[0] + 1, sheet.end[1] + 1, table.label)
@@ -229,6 +180,10 @@ def _plain(column: pl.Series) -> RawColumn:
         return column.dt.total_microseconds() / 1e6
     if isinstance(dtype, pl.Datetime):
         return column.dt.to_string("iso:strict")
+    if dtype == pl.Binary:
+        # Impala and older Spark write texts without saying that they are.
+        with suppress(pl.exceptions.PolarsError):
+            return column.cast(pl.String)
     if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
         return column.to_list()
     return column.dt.to_string("iso") if dtype.is_temporal() else column.cast(pl.String)

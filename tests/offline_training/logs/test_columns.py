@@ -89,7 +89,7 @@ def test_a_later_log_uses_the_layouts_codes_and_marks_new_texts(read, write):
         ([f"remark {n}" for n in range(30)], "it holds free text"),
         ([f"c{n % 300}" for n in range(1500)], "it holds over 256 different texts"),
         ([f"c{n}" for n in range(9000)], "it holds over 256 different texts"),
-        ([f"{n % 30} bar" for n in range(300)], "its numbers carry units"),
+        ([f"{n % 30} {'psi' if n % 7 else 'bar'}" for n in range(300)], "its numbers carry different units"),
         (["NA"] * 3, "it is empty"),
     ],
     ids=["free", "many", "endless", "units", "empty"],
@@ -146,5 +146,5 @@ def test_a_later_log_needs_the_models_columns_and_only_those(read, write):
     narrowed = layout.changed(columns=layout.columns[:1], machine_name="m")
     log = read_log([write("time,a,junk\n1,2,x\n1,2,y\n")], narrowed)
     assert (log.machines, column(log, "a")) == (("m",), [2])
-    with pytest.raises(InputError, match="'a' must hold numbers, not '0 bar'"):
-        read_log([write(table(a=[f"{n} bar" for n in range(30)]))], narrowed)
+    with pytest.raises(InputError, match="'a' must hold numbers, not 'level 0'"):
+        read_log([write(table(a=[f"level {n}" for n in range(30)]))], narrowed)

@@ -56,7 +56,6 @@ def test_a_historians_long_table_becomes_columns_and_marks(read, write):
     assert names(log) == ["flow", "Mode"]
     assert (column(log, "flow"), column(log, "Mode")) == ([5, None, 6], [None, "run", None])
     assert marks(log) == [("m", 2, "purge")]
-    assert noted(log, "Ignored 'quality'")
     later = read_log([write("machine,time,point,pv\nm,3,flow,7\n")], log.layout)
     assert column(later, "flow") == [7]
     assert noted(later, "no readings of 'Mode'")

@@ -35,14 +35,6 @@ def test_a_word_for_no_maintenance_is_not_taken_for_a_kind(read):
     assert marks(read(text, missing="OK")) == [("log", 9, "seal")]
 
 
-def test_a_long_table_whose_sensors_never_coincide_is_not_read_as_wide(read):
-    text = "time,Sensor,PV\n1,flow,5\n2,heat,80\n3,flow,6\n"
-    with pytest.raises(InputError, match="--tag 'Sensor' --value 'PV'"):
-        read(text)
-    assert names(read(text, tag="Sensor", value="PV")) == ["flow", "heat"]
-    assert names(read(text, keep="sensor")) == ["PV", "Sensor"]
-
-
 def test_intervals_in_hours_are_not_taken_for_seconds(read):
     text = "time,gap\n" + "".join(f"2025-01-{day:02},24\n" for day in range(1, 25))
     with pytest.raises(InputError, match="--interval-unit hours"):
@@ -79,8 +71,8 @@ def test_events_may_have_a_date_alone_and_that_is_pointed_out(read, write, name)
 
 
 def test_events_without_a_time_or_without_rows_are_pointed_out(read, write):
-    with pytest.raises(InputError, match="Name the time in an events file as the log does"):
-        read(HOURLY, events=[write("machine,done\n007,2025-01-03\n")])
+    with pytest.raises(InputError, match="--events-time COL"):
+        read(HOURLY, events=[write("machine,part\n007,seal\n")])
     with pytest.raises(InputError, match="--events names holds no maintenance"):
         read(HOURLY, events=[write("machine,time\n")])
     later = read_log([write(HOURLY)], read(HOURLY).layout, events=[write("", "events.csv")])

@@ -43,6 +43,12 @@ def timed(*cells):
         ("1709528767089000000", None, "2024-03-04T05:06:07.089Z"),
         ("1709528767", "number", 1709528767),
         ("60", "epoch", "1970-01-01T00:01:00Z"),
+        ("3792373567.25", None, "2024-03-04T05:06:07.250Z"),
+        ("3918517567", "ntp", "2024-03-04T05:06:07Z"),
+        ("638451255670000000", None, "2024-03-04T05:06:07Z"),
+        ("133540023670000000", None, "2024-03-04T05:06:07Z"),
+        ("762843967", "seconds since 2000-01-01", "2024-03-04T05:06:07Z"),
+        ("1709528767", "labview", "2024-03-04T05:06:07Z"),
         ("45355.25", "excel", "2024-03-04T06:00:00Z"),
         ("26:00:01.5", "elapsed", 93601.5),
         ("2024064", "%Y%j", "2024-03-04T00:00:00Z"),
@@ -111,13 +117,33 @@ def test_the_rows_order_places_the_hour_that_the_clocks_repeat(read, minutes, di
     assert log.events.time.tolist() == column(log, "truth") == truth
 
 
-def test_the_repeated_hour_is_refused_without_a_zone_or_without_order(read):
+def test_the_repeated_hour_is_refused_without_order(read):
     rows, _ = autumn_night(10)
+    random.Random(0).shuffle(rows)
     with pytest.raises(InputError, match=r"clocks probably went back.*--timezone"):
         read("machine,time,truth\n" + "".join(rows))
-    random.Random(0).shuffle(rows)
     with pytest.raises(InputError, match="came twice in Europe/Amsterdam"):
         read("machine,time,truth\n" + "".join(rows), timezone=ZONE)
+
+
+@pytest.mark.parametrize(
+    ("zone", "start", "seconds"),
+    [
+        ("Europe/Berlin", datetime(2024, 10, 26, 20, tzinfo=UTC), 3600),
+        ("Europe/London", datetime(2023, 10, 28, 20, tzinfo=UTC), 437),
+        ("America/New_York", datetime(2024, 11, 3, 1, tzinfo=UTC), 600),
+    ],
+)
+def test_an_hour_that_repeats_shows_the_zone(read, zone, start, seconds):
+    moments = [start + timedelta(seconds=passed) for passed in range(0, 36000, seconds)]
+    log = read(timed(*(f"{moment.astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M:%S}" for moment in moments)))
+    assert (log.layout.timezone, log.events.time.tolist()) == (zone, [m.timestamp() for m in moments])
+    assert read(timed(*(f"{moment:%Y-%m-%d %H:%M:%S}" for moment in moments))).layout.timezone is None
+
+
+def test_a_later_log_may_count_from_another_epoch(read, write):
+    later = read_log([write(timed(3792373567))], read(timed("2024-01-01")).layout)
+    assert times(later) == ["2024-03-04T05:06:07Z"]
 
 
 def test_a_time_that_the_clocks_skipped_is_refused(read):
