@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from modewatch.offline_training.evaluation.thresholds import THRESHOLDS, Alertin
 from modewatch.offline_training.histories.admission import AdmittedLog, admit
 from modewatch.offline_training.histories.follow_up import FollowUp, follow_up_of
 from modewatch.offline_training.histories.passages import Passages, history_ends
+from modewatch.offline_training.histories.stops import one_mark_per_stop
 from modewatch.offline_training.logs.log import Log
 
 MOST_SCORED_ROWS = 100_000
@@ -62,7 +64,7 @@ def evaluate(
     if horizon is not None and not 0 < horizon < np.inf:
         raise InputError(f"--horizon must be more than 0, not {horizon}.")
     horizons = [horizon] if horizon else sorted({model.horizons.warning, model.horizons.critical})[::-1]
-    admitted = admit(log, model.clock)
+    admitted = admit(replace(log, events=one_mark_per_stop(log.events, model.clock)), model.clock)
     log, follow_up = admitted.log, follow_up_of(admitted.log, admitted.breaks)
     if not admitted.has_reading.any():
         raise InputError(
