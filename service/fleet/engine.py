@@ -124,6 +124,10 @@ class Engine:
         each = [] if before is None else self._each_reading(before, received, rows, events.take(accepted))
         if self.model.forecasts:
             judged = news[self.model.layout.rows.maintained(marked)[news]]
+            if self.model.clock.same_stop and len(judged):
+                # A mark that only repeats its stop is later than the maintenance that the tracker dates.
+                dated = np.fmax.reduce(self.tracker.outlook(rows.states).last_maintenance, axis=1)
+                judged = judged[events.time[judged] <= dated[events.machine[judged]]]
             outcomes.judge(self.model, rows.heads, events.take(judged), counters)
         self.settle(rows, roster.group_marks)
         announcements = announce(self.model, rows, received.changes, now)

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from modewatch.models.records import Ints
-from modewatch.models.schema.events import Events
+from modewatch.models.schema.events import LOST, Events
 from modewatch.models.schema.layout import MACHINE_SEPARATOR, Layout
 from modewatch.models.schema.marks import format_marks
 from modewatch.models.schema.times import format_time
@@ -58,11 +58,11 @@ class EventWriter:
         for index, column in enumerate(layout.columns[place] for place in layout.measured):
             values = measured[:, index]
             if column.categories is not None:
-                levels: Ints = np.nan_to_num(values).astype(np.int64)
+                levels: Ints = np.nan_to_num(values).clip(-1).astype(np.int64)
                 readings[:, index] = np.array([*column.categories, _UNSEEN], object)[levels]
             elif (scale := layout.rows.scale(column.name)) != 1:
                 readings[:, index] = values / scale
-        readings[np.isnan(measured)] = None
+        readings[np.isnan(measured)], readings[measured == LOST] = None, "inf"
         times = {moment: format_time(moment, layout) for moment in set(events.time.tolist())}
         written = []
         columns = (events.machine, events.time, readings, events.marks)
