@@ -10,7 +10,7 @@ import polars as pl
 from modewatch.models.schema.layout import Layout
 from modewatch.models.schema.marks import mark_field
 from modewatch.models.schema.quality import QUALITY_NAME
-from modewatch.models.schema.spelling import as_text, name_key
+from modewatch.models.schema.spelling import name_key
 from modewatch.offline_training.logs.tables.blocks import TAG_NAME, Block
 
 _VALUE_NAMES = [
@@ -57,14 +57,21 @@ def by_clock(block: Block, layout: Layout) -> Iterator[Block]:
     taken = {*clocks, *(key for keys in clocks.values() for key in keys)}
     machine = [key for key in map(name_key, layout.machine) if key in block.cells]
     clocks[time] = [key for key in block.cells if key not in {*taken, time, *machine}]
+    # A row of totals or units says so only under the first time column.
+    worded = block.cells[time].cast(pl.String).str.contains(r"^\D*\pL\D*$").fill_null(False)
     for clock, keys in clocks.items():
-        cells = {key: block.cells[key] for key in (*machine, *keys)} | {time: block.cells[clock]}
+        cells = {
+            time if key == clock else key: own
+            for key, own in block.cells.items()
+            if key in {clock, *machine, *keys}
+        }
         typed = {
             time if key == clock else key: block.typed[key] for key in block.typed.keys() & {clock, *keys}
         }
         # A slower tag's columns end before the others do.
         filled = pl.select(pl.any_horizontal(cells[key].is_not_null() for key in (time, *keys))).to_series()
-        yield replace(block, cells=cells, typed=typed).filtered(filled.to_numpy())
+        kept = filled if clock == time else filled & ~worded
+        yield replace(block, cells=cells, typed=typed).filtered(kept.to_numpy())
 
 
 def _other_clocks(block: Block, time: str, layout: Layout) -> dict[str, list[str]]:
@@ -99,9 +106,15 @@ def _words(key: str) -> set[str]:
     return {*re.findall(r"[^\W_]+", key)}
 
 
+def _filled(column: pl.Series) -> pl.Series:
+    """The cells that hold a digit, as texts."""
+    texts = column.cast(pl.String).str.strip_chars()
+    return texts.filter(texts.str.contains("[0-9]"))
+
+
 def _is_alike(column: pl.Series, time: pl.Series) -> bool:
     """Whether it keeps time in the same way, unlike a cycle time or the date of the last service."""
-    own, theirs = (cells.drop_nulls().head(_SAMPLED) for cells in (column, time))
+    own, theirs = (_filled(cells.drop_nulls().head(_SAMPLED)) for cells in (column, time))
     if not len(own) or not len(theirs):
         return False
     numbers, others = (
@@ -111,6 +124,6 @@ def _is_alike(column: pl.Series, time: pl.Series) -> bool:
         overlap = len(numbers) and numbers.min() <= others.max() and numbers.max() >= others.min()
         alike = overlap and (numbers[1:] >= numbers[:-1]).mean() > 0.9 if len(numbers) > 1 else overlap
     else:
-        one, two = (re.sub(r"[0-9]+|[A-Za-z]+", "0", as_text(cells[-1]))[:9] for cells in (own, theirs))
+        one, two = (re.sub(r"[0-9]+|[A-Za-z]+", "0", cells[len(cells) // 2])[:9] for cells in (own, theirs))
         alike = one == two
     return bool(alike) and 2 * own.n_unique() * len(theirs) > theirs.n_unique() * len(own)

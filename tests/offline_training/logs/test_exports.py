@@ -86,7 +86,7 @@ def test_a_table_that_may_be_long_is_refused_and_one_that_only_looks_so_is_wide(
 @pytest.mark.parametrize("spelled", ["{}", "2025-01-0{} 08:00"])
 def test_each_tag_may_have_its_own_time_column(read, write, header, time, spelled):
     one, two, three, four = map(spelled.format, range(1, 5))
-    text = f"{header}\n{one},5,{two},8\n{two},6,{four},9\n{three},7,,\n"
+    text = f"{header}\n{one},5, {two},8\n{two},6, {four},9\n{three},7, ,\nTotal,18,,17\n"
     log = read(text, time=time)
     assert (column(log, "a"), column(log, "b")) == ([5, 6, 7, None], [None, 8, None, 9])
     assert times(read_log([write(text)], log.layout)) == times(log)
