@@ -71,7 +71,7 @@ class ValidationSettings:
     lives are few."""
     hedge: float = 0.2
     """With enough lives, the weaker of `degradation` and `trend` keeps this part of their shares. They err in
-    different ways, so their mean is closer than the likelihood, which favours the sharper, gives credit for."""
+    different ways, which the likelihood gives too little credit for: it favours the sharper."""
     few_lives: int = 20
     """Fewer cannot show that the sensors are of no use."""
     least_gain: float = 0.02
