@@ -12,6 +12,8 @@ from modewatch.models.schema.spelling import as_text, name_key, quoted, tidy
 KIND_SEPARATORS = "+;|,"
 GROUP_SEPARATOR = ":"
 """In failure:pump, parts the column of an events file from the kind that it named."""
+KIND_COLUMNS = ("maintenance", "kind", "event", "type", "action")
+"""Names for an events file's column that say nothing about the kinds in it."""
 
 _NO_MARK = frozenset({"0", "no", "n", "none"})
 _PLAIN_MARK = frozenset({"1", "yes", "y", "x"})

@@ -10,7 +10,7 @@ import polars as pl
 
 from modewatch.models.errors import InputError
 from modewatch.models.schema.layout import Layout
-from modewatch.models.schema.marks import GROUP_SEPARATOR, KIND_SEPARATORS, mark_field
+from modewatch.models.schema.marks import GROUP_SEPARATOR, KIND_COLUMNS, KIND_SEPARATORS, mark_field
 from modewatch.models.schema.spelling import counted, listed, name_key, natural_order, tidy
 from modewatch.offline_training.logs.cells.numbers import distinct
 from modewatch.offline_training.logs.order_statuses import carried_out, status_columns
@@ -23,8 +23,6 @@ TIME, KIND = "(time)", "(kind)"
 _MACHINE = re.compile(
     r"(asset|equipment|equip|machine|device|unit|maschine)(id|no|nr|num|number|name|tag|code)?|equnr"
 )
-_PLAIN_KINDS = ("maintenance", "kind", "event", "type", "action")
-"""Names that say nothing about the kinds in their column."""
 _KINDS = [
     r"(work|order|workorder|wo|maint\w*|job|event)type|auart|auftragsart",
     r".*activitytype|ilart|(problem|failure)code",
@@ -42,7 +40,7 @@ def as_events(block: Block, layout: Layout, machines: Collection[str]) -> tuple[
     # SAP's lists pad every cell with spaces.
     block.cells.update({key: block.cells[key].str.strip_chars().replace("", None) for key in texts})
     sources = _machine_columns(block, layout, machines)
-    kinds = {name_key(mark_field(layout)), *_PLAIN_KINDS, *_learned_groups(layout)}
+    kinds = {name_key(mark_field(layout)), *KIND_COLUMNS, *_learned_groups(layout)}
     others = [key for key in block.cells if key not in sources.values()]
     time, timed = order_times(block, layout, [key for key in others if key not in kinds])
     others = [key for key in others if key not in timed]
@@ -117,7 +115,7 @@ def _kind_column(
     block: Block, layout: Layout, keys: list[str], exported: bool
 ) -> tuple[str | None, str | None]:
     """The key of the column that names the kinds, and the group that those kinds belong to."""
-    for key in (name_key(mark_field(layout)), *_PLAIN_KINDS):
+    for key in (name_key(mark_field(layout)), *KIND_COLUMNS):
         if key in keys:
             return key, None
     groups = {
