@@ -35,13 +35,21 @@ class Times(NamedTuple):
 TableColumn: TypeAlias = NDArray[Any] | Labels | Times
 
 
-def write_table(path: Path, columns: Mapping[str, TableColumn]) -> None:
-    """Write CSV, or TSV, JSON Lines or Parquet by the suffix, gzipped after `.gz`. NaN is an empty cell."""
+def write_table(path: Path, columns: Mapping[str, TableColumn], *, verbatim: bool = False) -> None:
+    """Write CSV, or TSV, JSON Lines or Parquet by the suffix, gzipped after `.gz`. NaN is an empty cell.
+
+    A table that is to be read back is `verbatim`: it is refused rather than have a text changed.
+    """
     name = path.name.lower()
     suffix = Path(name.removesuffix(".gz")).suffix
     if suffix in (".xlsx", ".xls", ".ods"):
         raise InputError(f"cannot write {path}: workbooks are only read. Name a .csv file instead.")
     frame = to_frame(columns, for_spreadsheets=suffix not in (".parquet", ".jsonl", ".ndjson"))
+    if verbatim and not frame.equals(to_frame(columns)):
+        raise InputError(
+            f"cannot write {path}: a text starts with =, +, - or @, and a spreadsheet would run it. "
+            "Name a .parquet or .jsonl file instead."
+        )
     with replacing(path) as scratch, ExitStack() as stack:
         file: IO[bytes] = stack.enter_context(scratch.open("wb"))
         if name.endswith(".gz"):
