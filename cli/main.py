@@ -7,7 +7,19 @@ from importlib import import_module
 
 from modewatch.models.errors import InputError
 
-COMMANDS = ("demo", "simulate", "train", "edit", "predict", "evaluate", "report", "serve", "publish")
+COMMANDS = (
+    "demo",
+    "simulate",
+    "train",
+    "edit",
+    "predict",
+    "evaluate",
+    "report",
+    "serve",
+    "publish",
+    "inspect",
+    "export",
+)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -1,15 +1,19 @@
-"""What `serve`, `publish` and `demo` share: options for Kafka and HTTP, and reading logs into events."""
+"""What the commands of the service share: options for Kafka and HTTP, and reading logs into events."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from modewatch.cli.log_options import respelled
+from modewatch.models.errors import InputError
 
 if TYPE_CHECKING:
     from modewatch.models.schema.layout import Layout
     from modewatch.service.messages.history import History
+    from modewatch.service.settings import KafkaSettings
+
+Settings = TypeVar("Settings", bound="KafkaSettings")
 
 
 def add_kafka_options(parser: ArgumentParser) -> None:
@@ -23,7 +27,7 @@ def add_kafka_options(parser: ArgumentParser) -> None:
     add("--topic-prefix", metavar="NAME", help="of the topics; also the consumer group (default: modewatch)")
     add("--events-topic", metavar="TOPIC", help="the input topic (default: the prefix, then .events)")
     add("--partitions", metavar="N", help="for an events topic that has yet to be created (default: 6)")
-    add("--partitioner", metavar="HASH", help="how producers place keys: murmur2 (default) or crc32")
+    add("--partitioner", metavar="HASH", help="which partition is a machine's: murmur2 (default) or crc32")
     add = parser.add_argument_group("security").add_argument
     add("--tls", action="store_true", default=None, help="encrypt, trusting the system's certificates")
     add("--tls-ca", metavar="FILE", help="encrypt, trusting only this certificate")
@@ -34,9 +38,30 @@ def add_kafka_options(parser: ArgumentParser) -> None:
     add("--sasl-password-file", metavar="FILE", help="holds the password")
 
 
+def add_source_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("sources").add_argument
+    add(
+        "--source",
+        action="append",
+        metavar="TOPIC[:FORMAT]",
+        help="a topic of the plant's own, under any key; repeatable. The format is flat (default), telegraf, "
+        "influx, connect, opcua, kepware, umh, avro, or a mapping file",
+    )
+    add("--schema-registry", metavar="URL", help="where Avro's schemas are")
+    add("--schema-registry-ca", metavar="FILE", help="trust only this certificate there")
+    add("--schema-registry-username", metavar="NAME", help="with MODEWATCH_SCHEMA_REGISTRY_PASSWORD")
+
+
 def add_http_options(parser: ArgumentParser) -> None:
     parser.add_argument("--host", metavar="ADDRESS", help="where HTTP listens (default: 127.0.0.1)")
     parser.add_argument("--port", metavar="N", help="0 takes a free one (default: 8000)")
+
+
+def kafka_settings(kind: "type[Settings]", options: Namespace) -> "Settings":
+    settings = kind.gather(vars(options))
+    if not settings.bootstrap_servers:
+        raise InputError("name the broker with --bootstrap-servers HOST:PORT.")
+    return settings
 
 
 def announce(url: str) -> None:

@@ -21,6 +21,7 @@ from modewatch.service.status import (
     Machine,
     PastChange,
     ReplicaHealth,
+    SourceHealth,
 )
 
 STALLED_SECONDS = 300
@@ -34,6 +35,7 @@ class Monitor:
     def __init__(self, served: ServedModel, max_metric_machines: int) -> None:
         self.max_metric_machines = max_metric_machines
         self.lag = 0
+        self.sources: dict[str, SourceHealth] = {}
         self._lock = threading.Lock()
         self._served = served
         self._shards: dict[int, Shard] = {}
@@ -60,14 +62,17 @@ class Monitor:
         with self._lock:
             self._add(counters)
 
-    def commit(self, results: Iterable[tuple[Shard, Result]], seconds: float) -> None:
+    def commit(
+        self, results: Iterable[tuple[Shard, Result]], seconds: float, counts: Iterable[Counters] = ()
+    ) -> None:
         timing = Counters(commits=1, commit_seconds=seconds)
         timing.commits_within.update(bound for bound in COMMIT_SECONDS_BOUNDS if seconds <= bound)
         with self._lock:
             for shard, result in results:
                 result.apply(shard)
                 self._add(result.counters)
-            self._add(timing)
+            for counters in (timing, *counts):
+                self._add(counters)
             self._committed_at = time.time()
 
     def health(self) -> ReplicaHealth:
@@ -79,9 +84,10 @@ class Monitor:
                 activity=self._activity,
                 partitions=tuple(sorted(self._shards)),
                 partition_count=self._partition_count,
-                lag=self.lag,
+                lag=self.lag + sum(source.lag for source in self.sources.values()),
                 committed_at=self._committed_at,
                 counters=copy.deepcopy(self._counters),
+                sources=self.sources,
             )
 
     def fleet(self) -> Fleet:

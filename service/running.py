@@ -13,10 +13,14 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from modewatch.models.errors import InputError
 from modewatch.service.monitor import Monitor
 from modewatch.service.reloading import ModelSource, ReadLogs
 from modewatch.service.replay import Replay
-from modewatch.service.settings import ServeSettings
+from modewatch.service.settings import TOPIC_ROLES, ServeSettings
+from modewatch.service.sources.encodings import encoding_of
+from modewatch.service.sources.formats import parse_sources
+from modewatch.service.streaming.intake import Formats
 from modewatch.service.streaming.stream import Stream
 from modewatch.service.web.server import start_http
 
@@ -36,6 +40,7 @@ def serve(
     _start_logging()
     # Until there is work to finish, stopping is immediate. As a container's first process we must say so.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    formats = _formats(settings)
     models = ModelSource(model, settings, read_logs)
     monitor, stop = Monitor(models.current.served, settings.max_metric_machines), threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -47,7 +52,19 @@ def serve(
     with threadpool_limits(1), closing(start_http(monitor, settings.host, settings.port)) as server:
         listening(server.url)
         threading.Thread(target=models.watch, args=(monitor, stop), name="models", daemon=True).start()
-        (Replay if settings.replay else Stream)(settings, models, monitor, stop).run()
+        if settings.replay:
+            Replay(settings, models, monitor, stop).run()
+        else:
+            Stream(settings, models, monitor, stop, formats).run()
+
+
+def _formats(settings: ServeSettings) -> Formats:
+    sources = parse_sources(settings.source)
+    if own := {source.topic for source in sources}.intersection(map(settings.topic, TOPIC_ROLES)):
+        raise InputError(
+            f"--source names {min(own)}, which is one of the service's own topics. Choose another."
+        )
+    return {topic: (form, encoding_of(form.encoding, settings)) for topic, _, form in sources}
 
 
 def _tune_process() -> None:

@@ -1,7 +1,8 @@
-"""Settings of `serve` and `publish`, from the command line or from MODEWATCH_* variables."""
+"""Settings of the commands that use Kafka, from the command line or from MODEWATCH_* variables."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -9,11 +10,16 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from modewatch.models.errors import InputError
 from modewatch.models.records import require
 
-Paths = Annotated[
-    tuple[Path, ...], NoDecode, BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v)
-]
+TOPIC_ROLES = ("events", "rerouted", "state", "estimates", "changes", "episodes", "rejected")
+_SPLIT = BeforeValidator(lambda given: given.split(",") if isinstance(given, str) else given)
+Paths = Annotated[tuple[Path, ...], NoDecode, _SPLIT]
 _ADDRESS = r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?"
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,199}$"
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_PATTERN_FIXES = {
+    "bootstrap_servers": "give HOST:PORT",
+    "schema_registry": "give http://HOST:PORT or https://HOST:PORT, with no user or password in it",
+}
 
 
 class KafkaSettings(BaseSettings):
@@ -50,8 +56,7 @@ class KafkaSettings(BaseSettings):
             if first["loc"]:
                 name = str(first["loc"][0])
                 if first["type"] == "string_pattern_mismatch":
-                    hosts = name == "bootstrap_servers"
-                    problem = "give HOST:PORT" if hosts else "use ASCII letters, digits and . - _"
+                    problem = _PATTERN_FIXES.get(name, "use ASCII letters, digits and . - _")
                 problem = f"--{name.replace('_', '-')} (MODEWATCH_{name.upper()}): {problem}"
             raise InputError(f"{problem}.") from None
 
@@ -74,7 +79,29 @@ class KafkaSettings(BaseSettings):
         return self
 
 
-class ServeSettings(KafkaSettings):
+class SourceSettings(KafkaSettings):
+    source: Annotated[tuple[str, ...], NoDecode, _SPLIT] = ()
+    """Each as TOPIC[:FORMAT]."""
+    schema_registry: str | None = Field(default=None, pattern=f"^https?://{_ADDRESS}(/[A-Za-z0-9_./~%-]*)?$")
+    schema_registry_ca: Path | None = None
+    schema_registry_username: str | None = None
+    schema_registry_password: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _check_registry(self) -> Self:
+        require(
+            bool(self.schema_registry_username) == bool(self.schema_registry_password),
+            "the registry's log-in needs --schema-registry-username and MODEWATCH_SCHEMA_REGISTRY_PASSWORD",
+        )
+        address = urlsplit(self.schema_registry or "")
+        require(
+            not self.schema_registry_password or address.scheme == "https" or address.hostname in _LOOPBACK,
+            "the registry's password would be sent in the clear. Give --schema-registry https://...",
+        )
+        return self
+
+
+class ServeSettings(SourceSettings):
     replay: Paths = ()
     warm_start: Paths = ()
     events: Paths = ()
@@ -101,4 +128,5 @@ class ServeSettings(KafkaSettings):
             bool(self.replay) != bool(self.bootstrap_servers),
             "give one source of events: either --bootstrap-servers HOST:PORT or --replay LOG",
         )
+        require(not (self.replay and self.source), "--source names a topic, so it cannot go with --replay")
         return self

@@ -59,6 +59,13 @@ class Counters:
     repeated: int = 0
     rejected: Counter[Reason] = field(default_factory=Counter)
     unknown_fields: int = 0
+    rerouted: int = 0
+    """Events that were sent on to their machine's partition."""
+    source_messages: Counter[str] = field(default_factory=Counter)
+    """By topic."""
+    skipped_messages: Counter[str] = field(default_factory=Counter)
+    """By topic, those that held nothing for this model."""
+    bad_quality: int = 0
     changes: int = 0
     retired: int = 0
     outcomes: Counter[Outcome] = field(default_factory=Counter)
@@ -76,6 +83,12 @@ class Counters:
     refused_models: int = 0
 
 
+class SourceHealth(NamedTuple):
+    partitions: int
+    """0 while the topic does not exist."""
+    lag: int
+
+
 class ReplicaHealth(NamedTuple):
     alive: bool
     """False when the event loop has stopped turning, so that only a restart helps."""
@@ -87,9 +100,11 @@ class ReplicaHealth(NamedTuple):
     partition_count: int
     """Partitions in all. With more than it holds, this replica shows a share of the fleet."""
     lag: int
-    """Offsets not yet consumed in this replica's partitions."""
+    """Offsets not yet consumed in this replica's partitions and sources."""
     committed_at: float
     counters: Counters
+    sources: Mapping[str, SourceHealth] = {}
+    """By topic. Only the replica that reads the sources has any."""
 
 
 class Fleet(NamedTuple):

@@ -250,15 +250,25 @@ class Topics:
     def places(self, role):
         return [TopicPartition(self[role], partition) for partition in range(self.partitions)]
 
-    def consumed(self):
-        """How many offsets of the events topic the group has committed."""
+    def consumed(self, role="events"):
+        """How many offsets of a topic the group has committed."""
         with self.admin() as admin:
-            return sum(held.offset for held in admin.list_group_offsets(self.prefix)[self.prefix].values())
+            offsets = admin.list_group_offsets(self.prefix)[self.prefix]
+        return sum(held.offset for place, held in offsets.items() if place.topic == self[role])
 
-    def caught_up(self, served, seconds=240):
-        end = sum(self.offsets("events").values())
-        served.ready().until(lambda: self.consumed() >= end, seconds)
+    def caught_up(self, served, *sources):
+        """With the sources, and with the events that come of them or of rerouting."""
+        served.ready()
+        for role in (*sources, "events"):
+            self._consumed_to_its_end(served, role)
+        if self.partitions > 1 and any(self.offsets("rerouted").values()):
+            self._consumed_to_its_end(served, "rerouted")
+            self._consumed_to_its_end(served, "events")
         return served
+
+    def _consumed_to_its_end(self, served, role):
+        end = sum(self.offsets(role).values())
+        served.until(lambda: self.consumed(role) >= end)
 
     def read(self, role, isolation="read_committed"):
         """Everything now on the topic, by partition and offset."""

@@ -5,8 +5,7 @@ import sys
 from pathlib import Path
 
 from modewatch.cli.log_options import add_events_option, add_spelling_options
-from modewatch.cli.service_options import add_kafka_options, read_history
-from modewatch.models.errors import InputError
+from modewatch.cli.service_options import add_kafka_options, kafka_settings, read_history
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -24,9 +23,7 @@ def run(options: argparse.Namespace) -> None:
     from modewatch.service.settings import KafkaSettings
     from modewatch.service.streaming.publishing import publish
 
-    settings = KafkaSettings.gather(vars(options))
-    if not settings.bootstrap_servers:
-        raise InputError("name the broker with --bootstrap-servers HOST:PORT.")
+    settings = kafka_settings(KafkaSettings, options)
     layout = load_model(options.model).layout
     history = read_history(options.logs, layout, options.events, options)
     publish(history, layout, settings)

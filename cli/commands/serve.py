@@ -6,7 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from modewatch.cli.log_options import add_events_option, add_spelling_options
-from modewatch.cli.service_options import add_http_options, add_kafka_options, announce, read_history
+from modewatch.cli.service_options import (
+    add_http_options,
+    add_kafka_options,
+    add_source_options,
+    announce,
+    read_history,
+)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +32,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add_events_option(parser)
     add_http_options(parser)
     add_kafka_options(parser)
+    add_source_options(parser)
     add = parser.add_argument_group("processing").add_argument
     add(
         "--lateness", metavar="H", help="also use readings this far behind their machine's newest, such as 2h"

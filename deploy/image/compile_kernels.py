@@ -10,6 +10,7 @@ from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 from modewatch.service.client.batches import unpack
+from modewatch.service.sources.merging import compile_merge
 
 MODEWATCH = Path(sys.executable).with_name("modewatch")
 
@@ -35,8 +36,9 @@ def is_ready(url):
         return False
 
 
-# Reading Kafka's batches is the one kernel that a replay does not reach.
+# A replay reaches neither of these kernels.
 unpack(0, [], 0)
+compile_merge()
 
 with tempfile.TemporaryDirectory() as folder:
 

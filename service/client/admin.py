@@ -10,13 +10,14 @@ from kafka.protocol.consumer import OffsetSpec
 
 from modewatch.models.errors import InputError
 from modewatch.service.client.connection import connect, sorting_errors
+from modewatch.service.messages.envelopes import Place
 from modewatch.service.settings import KafkaSettings
 
 
 def denied(topic: str) -> InputError:
     return InputError(
         f"Kafka: this user lacks a permission on the topic {topic}. Grant those listed in docs/kafka.md. "
-        "`serve` needs Read on the events and state topics, and Write on each topic but the events topic."
+        "`serve` needs Read on its sources and the events and state topics, and Write on its own topics."
     )
 
 
@@ -87,18 +88,26 @@ class Admin:
         return policy
 
     def oldest_offsets(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
-        return self._offsets(topic, partitions, OffsetSpec.EARLIEST)
+        found = self.bounds([Place(topic, at) for at in partitions], oldest=True)
+        return {place.partition: offset for place, offset in found.items()}
 
     def high_watermarks(self, topic: str, partitions: Iterable[int]) -> dict[int, int]:
         """Past open transactions too, unlike the last stable offset, behind which commits can hide."""
-        return self._offsets(topic, partitions, OffsetSpec.LATEST)
+        found = self.bounds([Place(topic, at) for at in partitions])
+        return {place.partition: offset for place, offset in found.items()}
+
+    def bounds(self, places: Iterable[Place], oldest: bool = False) -> dict[Place, int]:
+        """The high watermarks, or the oldest offsets."""
+        which = OffsetSpec.EARLIEST if oldest else OffsetSpec.LATEST
+        with sorting_errors():
+            found = self._admin.list_partition_offsets({TopicPartition(*place): which for place in places})
+        return {Place(*at): held.offset for at, held in found.items()}
+
+    def group_offsets(self, group: str, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+        """As last committed, without waiting for open transactions."""
+        with sorting_errors():
+            found = self._admin.list_group_offsets({group: [TopicPartition(topic, at) for at in partitions]})
+        return {at.partition: held.offset for at, held in found[group].items()}
 
     def close(self) -> None:
         self._admin.close()
-
-    def _offsets(self, topic: str, partitions: Iterable[int], which: object) -> dict[int, int]:
-        with sorting_errors():
-            found = self._admin.list_partition_offsets(
-                {TopicPartition(topic, at): which for at in partitions}
-            )
-        return {at.partition: held.offset for at, held in found.items()}

@@ -11,7 +11,7 @@ from kafka.consumer.fetcher import Fetcher
 
 from modewatch.service.client.batches import MAX_BATCH_BYTES, expand, unpack
 from modewatch.service.client.connection import connect, sorting_errors
-from modewatch.service.messages.envelopes import Messages, Unreadable
+from modewatch.service.messages.envelopes import Messages, Place, Unreadable
 from modewatch.service.settings import KafkaSettings, ServeSettings
 
 _FETCH_WAIT_MS = 100
@@ -97,6 +97,11 @@ def _poll(consumer: Any, seconds: float) -> list[Messages]:
     return [messages for fetches in fetched.values() for messages in fetches]
 
 
+def _positions(consumer: Any) -> dict[Place, int]:
+    """The offset after the last that `poll` gave or passed over, in each partition."""
+    return {Place(*at): state.position.offset for at, state in consumer._subscription.assignment.items()}
+
+
 def _close(consumer: Any) -> None:
     with suppress(errors.KafkaError):
         consumer.close(autocommit=False, timeout_ms=2000)
@@ -108,8 +113,14 @@ class Reader:
     def __init__(self, settings: KafkaSettings) -> None:
         self._consumer = _consumer(settings, auto_offset_reset="earliest")
 
-    def read(self, topic: str, ends: dict[int, int], waiting: Callable[[], None]) -> Iterator[Messages]:
-        """Each partition from its oldest message up to its end, calling `waiting` between fetches.
+    def read(
+        self,
+        topic: str,
+        ends: dict[int, int],
+        waiting: Callable[[], None],
+        starts: dict[int, int] | None = None,
+    ) -> Iterator[Messages]:
+        """Each partition from its start or oldest message up to its end, calling `waiting` between fetches.
 
         The end is judged by position, since markers and aborted records take up offsets.
         """
@@ -118,6 +129,9 @@ class Reader:
             self._consumer.assign(list(left))
             self._consumer.resume(*left)
             self._consumer.seek_to_beginning(*left)
+            for partition, start in (starts or {}).items():
+                if ends[partition]:
+                    self._consumer.seek(TopicPartition(topic, partition), start)
         while left:
             waiting()
             for messages in _poll(self._consumer, _FETCH_WAIT_MS / 1000):
@@ -126,6 +140,34 @@ class Reader:
                 done = {at for at in left if (self._consumer.position(at, 0) or 0) >= ends[at.partition]}
             self._consumer.pause(*done)
             left -= done
+
+    def close(self) -> None:
+        _close(self._consumer)
+
+
+class SourceReader:
+    """Follows partitions of several topics, outside any group."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._consumer = _consumer(settings, auto_offset_reset="none")
+
+    def start(self, offsets: dict[Place, int]) -> None:
+        self._consumer.assign([TopicPartition(*place) for place in offsets])
+        for place, offset in offsets.items():
+            self._consumer.seek(TopicPartition(*place), offset)
+
+    def poll(self, wanted: Iterable[Place], seconds: float) -> dict[Place, list[Messages]]:
+        """From these partitions alone."""
+        chosen = {TopicPartition(*place) for place in wanted}
+        if not chosen:
+            return {}
+        self._consumer.pause(*self._consumer.assignment() - chosen)
+        self._consumer.resume(*chosen)
+        with sorting_errors():
+            return {Place(*at): fetched for at, fetched in self._consumer.poll(seconds * 1000).items()}
+
+    def positions(self) -> dict[Place, int]:
+        return _positions(self._consumer)
 
     def close(self) -> None:
         _close(self._consumer)
@@ -202,12 +244,17 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         await self._consumer._coordinator.ensure_active_group_async()
 
     def committed(self, partitions: Iterable[int], waiting: Callable[[], None]) -> dict[int, Offset]:
+        """Of the events topic."""
+        found = self.committed_at([Place(self._topic, partition) for partition in partitions], waiting)
+        return {place.partition: offset for place, offset in found.items()}
+
+    def committed_at(self, places: Iterable[Place], waiting: Callable[[], None]) -> dict[Place, Offset]:
         """The group's offsets for these partitions, once no open transaction can still change them."""
-        wanted = [TopicPartition(self._topic, partition) for partition in partitions]
+        wanted = [TopicPartition(*place) for place in places]
         while True:
             with sorting_errors(), suppress(errors.KafkaTimeoutError):
                 found = self._consumer._coordinator.fetch_committed_offsets(wanted, timeout_ms=500)
-                return {at.partition: Offset(held.offset, held.metadata or "") for at, held in found.items()}
+                return {Place(*at): Offset(held.offset, held.metadata or "") for at, held in found.items()}
             waiting()
 
     def start(self, offsets: dict[int, int]) -> None:
@@ -219,9 +266,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self._consumer.pause(*self._consumer.assignment())
 
     def positions(self) -> dict[int, int]:
-        """The offset after the last that `poll` gave or passed over, in each partition."""
-        held = self._consumer._subscription.assignment
-        return {at.partition: state.position.offset for at, state in held.items()}
+        return {place.partition: offset for place, offset in _positions(self._consumer).items()}
 
     def is_far_behind(self) -> bool:
         """By the high watermarks that came with the latest fetches."""

@@ -12,7 +12,7 @@ from modewatch.models.errors import InputError
 from modewatch.service.client.batches import pack
 from modewatch.service.client.connection import Interrupted, connect, sorting_errors
 from modewatch.service.client.consumer import Offset
-from modewatch.service.messages.envelopes import Parcel
+from modewatch.service.messages.envelopes import Parcel, Place
 from modewatch.service.settings import KafkaSettings
 
 
@@ -107,11 +107,16 @@ class TransactionalProducer(Producer):
             self.close()
             raise
 
-    def commit(self, parcels: Iterable[Parcel], offsets: dict[int, Offset], generation: object) -> None:
-        """Write the messages and the events topic's offsets, all or nothing."""
-        consumed = {
-            TopicPartition(self._events, at): OffsetAndMetadata(*held) for at, held in offsets.items()
-        }
+    def commit(
+        self,
+        parcels: Iterable[Parcel],
+        offsets: dict[int, Offset],
+        generation: object,
+        sources: dict[Place, Offset] | None = None,
+    ) -> None:
+        """Write the messages, and the offsets of the events topic and the sources, all or nothing."""
+        places = {Place(self._events, at): held for at, held in offsets.items()} | (sources or {})
+        consumed = {TopicPartition(*place): OffsetAndMetadata(*held) for place, held in places.items()}
         with sorting_errors():
             self._producer.begin_transaction()
             batches = self._enqueue(parcels)

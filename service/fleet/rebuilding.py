@@ -14,6 +14,7 @@ from modewatch.service.fleet.episodes import NewEpisodes
 from modewatch.service.fleet.roster import marks_at
 from modewatch.service.fleet.shard import Rows, Shard
 from modewatch.service.messages.decoding import Decoded
+from modewatch.service.messages.detours import Detours
 from modewatch.service.messages.envelopes import Messages
 from modewatch.service.messages.history import History
 
@@ -53,11 +54,11 @@ class Rebuild:
         last = self._engine.tracker.admission.last_reading(self._scratch.rows.states).tolist()
         self._logged_until = {name: end for name, end in zip(self.machines, last, strict=True) if end == end}
 
-    def take_messages(self, messages: Messages) -> None:
+    def take_messages(self, messages: Messages, detours: Detours) -> None:
         """All that the topic still holds, from its oldest on, after any logs."""
-        if self._expired is None:
+        if self._expired is None and messages.offsets:
             self._expired = messages.offsets[0] > 0
-        decoded = self._engine.decoder.decode(messages)
+        decoded = self._engine.decoder.decode(detours.split(messages)[0])
         if len(self._resumed) < len(self._logged_until):
             for at in np.flatnonzero(decoded.events.reads).tolist():
                 machine, moment = decoded.machines[at], float(decoded.events.time[at])

@@ -3,6 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+OWN_MARK = b"\t"
+"""Starts each event that the service itself writes to the events topic. To JSON it is white space."""
+
+
+class Place(NamedTuple):
+    topic: str
+    partition: int
+
 
 class Messages(NamedTuple):
     """Consecutive messages that were read from one partition. A null value is a tombstone."""
@@ -14,6 +22,10 @@ class Messages(NamedTuple):
 
     def take(self, rows: slice) -> "Messages":
         return Messages(self.partition, self.offsets[rows], self.keys[rows], self.values[rows])
+
+    def pick(self, rows: Sequence[int]) -> "Messages":
+        offsets, keys, values = self[1:]
+        return Messages(self.partition, *([column[at] for at in rows] for column in (offsets, keys, values)))  # type: ignore[arg-type]
 
 
 class Parcel(NamedTuple):

@@ -1,6 +1,6 @@
-"""Which key and partition a machine's messages must have, so that one replica sees all of them."""
+"""Which key and partition are a machine's own, so that one replica sees all of its messages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from modewatch.models.schema.layout import MACHINE_SEPARATOR, Layout
@@ -10,6 +10,7 @@ from modewatch.service.status import Reason
 MAX_NAME_BYTES = 256
 _REMEMBERED = 20_000
 """A route takes 300 bytes to keep and 4 us to check. In a larger fleet, writing state costs far more."""
+_REROUTING_FIX = "To have such events rerouted, grant the permissions in docs/kafka.md."
 
 
 class Rejection(Exception):
@@ -44,14 +45,23 @@ class Router(dict[Route, str]):
     def home(self, machine: str) -> int:
         return self._hash(self.key(machine)) % self.partitions
 
-    def __missing__(self, route: Route) -> str:
-        partition, key, spelled = route
-        parts = spelled if isinstance(spelled, tuple) else (spelled,)
-        machine = self._from_key(key) if all(part is None for part in parts) else machine_name(parts)
+    def split(self, text: str) -> list[str]:
+        """The parts of a whole name, as a key spells it."""
+        parts = text.split(MACHINE_SEPARATOR, self.parts - 1)
+        return parts + [""] * (self.parts - len(parts))
+
+    def name(self, parts: Sequence[object]) -> str:
+        machine = machine_name(parts)
         if not self.family(machine):
             raise Rejection(Reason.BAD_MACHINE, f"{quoted(machine)} cannot name a machine.")
         if len(machine.encode()) > MAX_NAME_BYTES:
             raise Rejection(Reason.BAD_MACHINE, f"a machine's name may have {MAX_NAME_BYTES} bytes at most.")
+        return machine
+
+    def __missing__(self, route: Route) -> str:
+        partition, key, spelled = route
+        parts = spelled if isinstance(spelled, tuple) else (spelled,)
+        machine = self.name(self._from_key(key) if all(part is None for part in parts) else parts)
         if self.partitions > 1:
             self._check_place(machine, partition, key)
         if len(self) >= _REMEMBERED:
@@ -60,28 +70,21 @@ class Router(dict[Route, str]):
             self[route] = machine
         return machine
 
-    def _from_key(self, key: bytes | None) -> str:
+    def _from_key(self, key: bytes | None) -> list[str]:
         try:
             text = (key or b"").decode()
         except UnicodeDecodeError:
             text = ""
         if not text:
             raise Rejection(Reason.BAD_MACHINE, "neither the message's fields nor its key name a machine.")
-        parts = text.split(MACHINE_SEPARATOR, self.parts - 1)
-        return machine_name(parts + [""] * (self.parts - len(parts)))
+        return self.split(text)
 
     def _check_place(self, machine: str, partition: int, key: bytes | None) -> None:
         wanted = quoted(self.family(machine))
-        if key is None:
-            raise Rejection(
-                Reason.WRONG_KEY,
-                f"with no key, a machine's messages scatter over the partitions. Use the key {wanted}.",
-            )
-        if tidy(key.decode(errors="replace")) not in (self.family(machine), machine):
-            raise Rejection(Reason.WRONG_KEY, f"the key must be {wanted}, as the message names that machine.")
+        if key is None or tidy(key.decode(errors="replace")) not in (self.family(machine), machine):
+            raise Rejection(Reason.WRONG_KEY, f"its key is not {wanted}. {_REROUTING_FIX}")
         if partition != (home := self.home(machine)):
             raise Rejection(
                 Reason.WRONG_PARTITION,
-                f"{wanted} belongs in partition {home}. Use exactly that key, and let the producer's "
-                "partitioner match --partitioner (for librdkafka's default, serve with crc32).",
+                f"{wanted} belongs in partition {home}, by --partitioner. {_REROUTING_FIX}",
             )

@@ -112,7 +112,7 @@ def _slots(fields: Sequence[Field[Any]]) -> bytes:
 
 
 def rejected(
-    messages: Messages, rejections: dict[int, Rejection]
+    topic: str, messages: Messages, rejections: dict[int, Rejection]
 ) -> tuple[list[bytes | None], list[bytes | None], list[dict[str, str]]]:
     """Keys, values and headers. They are cut short, since one too large to write would stop the partition."""
     order = sorted(rejections)
@@ -124,6 +124,7 @@ def rejected(
         {
             "reason": str(rejections[at].reason),
             "detail": rejections[at].detail,
+            "topic": topic,
             "partition": str(messages.partition),
             "offset": str(messages.offsets[at]),
         }

@@ -1,24 +1,30 @@
 """One connection to the cluster, from logging in to the first error."""
 
+import logging
 import threading
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
+from modewatch.models.errors import InputError
 from modewatch.service.client.admin import Admin
 from modewatch.service.client.connection import Interrupted
-from modewatch.service.client.consumer import Member, Offset
+from modewatch.service.client.consumer import Member, Offset, SourceReader
 from modewatch.service.client.producer import TransactionalProducer
-from modewatch.service.messages.envelopes import Parcel
+from modewatch.service.messages.detours import Detours
+from modewatch.service.messages.envelopes import Messages, Parcel, Place
+from modewatch.service.messages.routing import Rejection
 from modewatch.service.monitor import Monitor
 from modewatch.service.settings import ServeSettings
 from modewatch.service.status import Counters
-from modewatch.service.streaming.topics import ensure_topics
+from modewatch.service.streaming.outputs import rejected
+from modewatch.service.streaming.topics import ensure_topics, ensure_ways_in
 
 _WATCH_SECONDS = 1.0
 _POLL_SECONDS = 0.2
+log = logging.getLogger(__name__)
 
 
 class Stopped(Exception):
@@ -53,6 +59,7 @@ class Session:
         monitor: Monitor,
         stop: threading.Event,
         cleanup: ExitStack,
+        complain: Callable[[str, str], None],
     ) -> None:
         self._writer = writer
         self.settings, self._monitor, self._stop = settings, monitor, stop
@@ -60,13 +67,17 @@ class Session:
         patience = settings.session_timeout
         self.admin = cleanup.enter_context(closing(Admin(settings, patience)))
         self.partitions, self._counts = ensure_topics(self.admin, settings)
+        self._counts |= ensure_ways_in(self.admin, settings, self.partitions)
+        self.may_reroute = settings.topic("rerouted") in self._counts
         self._state_identity = self.admin.identity(settings.topic("state"))
-        self.rejects_need_keys = self.admin.cleanup_policy(settings.topic("rejected")) != "delete"
+        self._rejects_need_keys = self.admin.cleanup_policy(settings.topic("rejected")) != "delete"
         """A compacted topic refuses a message with no key."""
         self._producer = cleanup.enter_context(
             closing(TransactionalProducer(settings, writer.name, patience))
         )
         self.member = cleanup.enter_context(closing(Member(settings)))
+        self._cleanup, self._complain = cleanup, complain
+        self._source_reader: SourceReader | None = None
         self._asked = self._answered = self._polled = time.monotonic()
 
     def parcel(
@@ -76,14 +87,47 @@ class Session:
         topic = self.settings.topic(role)
         return Parcel(topic, source % self._counts[topic], keys, values)
 
-    def commit(self, parcels: list[Parcel], offsets: dict[int, int], note: str = "") -> dict[int, Offset]:
+    def rejects(self, topic: str, messages: Messages, rejections: dict[int, Rejection]) -> Parcel:
+        """The parcel for the rejected topic. An example of each reason is logged."""
+        for at, rejection in rejections.items():
+            where = f"offset {messages.offsets[at]} of {topic} partition {messages.partition}"
+            self._complain(rejection.reason, f"Rejected {where} ({rejection.reason}): {rejection.detail}")
+        keys, values, headers = rejected(topic, messages, rejections)
+        if self._rejects_need_keys:
+            keys = [key or b"" for key in keys]
+        return self.parcel("rejected", messages.partition, keys, values)._replace(headers=headers)
+
+    def source_reader(self) -> SourceReader:
+        if self._source_reader is None:
+            self._source_reader = self._cleanup.enter_context(closing(SourceReader(self.settings)))
+        return self._source_reader
+
+    def accept_expiry(self, place: Place, offset: int, oldest: int, end: int) -> None:
+        """The offset is no longer in its partition. Raises unless the user has accepted the loss."""
+        problem = (
+            f"the service stopped at offset {offset} of {place.topic} partition {place.partition}, which "
+            f"now runs from {oldest} to {end}: events have expired unread, or the topic was replaced"
+        )
+        if not self.settings.skip_expired:
+            raise InputError(
+                f"{problem}. To go on from the oldest event that is left, start with --skip-expired."
+            )
+        log.warning("Going on from the oldest event, although %s.", problem)
+
+    def commit(
+        self,
+        parcels: list[Parcel],
+        offsets: dict[int, tuple[int, Detours]],
+        sources: dict[Place, Offset] | None = None,
+        note: str = "",
+    ) -> dict[int, Offset]:
         """Each commit's note is unique, so a replica can tell whether another has had a partition since."""
         note = note or f"{uuid.uuid4().hex}@{self._state_identity}"
-        noted = {partition: Offset(offset, note) for partition, offset in offsets.items()}
+        noted = {at: Offset(offset, note + detours.note) for at, (offset, detours) in offsets.items()}
         self._writer.unsettled = noted
         try:
             self._producer.commit(
-                [parcel for parcel in parcels if parcel.keys], noted, self.member.generation
+                [parcel for parcel in parcels if parcel.keys], noted, self.member.generation, sources
             )
         except Interrupted:
             self._monitor.count(Counters(aborts=1))
@@ -118,7 +162,7 @@ class Session:
 
     def has_state_of(self, committed: Offset) -> bool:
         """Whether the state that was written with this offset went to the state topic as it is now."""
-        return committed.note.endswith(f"@{self._state_identity}")
+        return committed.note.partition(" ")[0].endswith(f"@{self._state_identity}")
 
     def waiting(self) -> None:
         """To be called often while the partitions are paused: it keeps our place in the group."""

@@ -3,7 +3,7 @@
 1. Fetch until the commit interval has passed or the batch is full.
 2. Advance copies of the batch's machines. What is committed stays as it is.
 3. Write their states, estimates, changes, episodes and rejects, and the input offsets under the
-   group's generation.
+   group's generation. Add the events that must be rerouted, and those taken from the sources.
 4. Commit. The broker refuses if another replica has been given the partitions since.
 5. Only now put the copies in place, where HTTP sees them.
 
@@ -30,9 +30,12 @@ from modewatch.service.messages.routing import Router
 from modewatch.service.monitor import Monitor
 from modewatch.service.reloading import ModelSource
 from modewatch.service.settings import ServeSettings
+from modewatch.service.sources.merging import compile_merge
 from modewatch.service.status import Counters, Reason
 from modewatch.service.streaming.backlog import Backlog
-from modewatch.service.streaming.outputs import OutputWriter, rejected
+from modewatch.service.streaming.intake import Formats, Intake, Taken
+from modewatch.service.streaming.outputs import OutputWriter
+from modewatch.service.streaming.rerouting import Rerouter
 from modewatch.service.streaming.session import Hanging, Session, Stopped, Writer
 from modewatch.service.streaming.takeover import OwnedPartition, Takeover
 
@@ -46,9 +49,15 @@ log = logging.getLogger(__name__)
 
 class Stream:
     def __init__(
-        self, settings: ServeSettings, models: ModelSource, monitor: Monitor, stop: threading.Event
+        self,
+        settings: ServeSettings,
+        models: ModelSource,
+        monitor: Monitor,
+        stop: threading.Event,
+        formats: Formats,
     ) -> None:
         self._settings, self._models, self._monitor, self._stop = settings, models, monitor, stop
+        self._formats = formats
         name = f"{settings.topic_prefix}-{settings.instance_id or uuid.uuid4()}"
         # An earlier process of this name may have died inside a transaction.
         self._writer = Writer(name, {} if settings.instance_id else None)
@@ -59,10 +68,13 @@ class Stream:
 
     def run(self) -> None:
         self._monitor.report(_WAITING)
+        compile_merge()
         while not self._stop.is_set():
             with ExitStack() as cleanup, suppress(Stopped):
                 try:
-                    session = Session(self._settings, self._writer, self._monitor, self._stop, cleanup)
+                    session = Session(
+                        self._settings, self._writer, self._monitor, self._stop, cleanup, self._complain
+                    )
                     while not self._stop.is_set():
                         with suppress(Rebalanced):
                             self._serve_assignment(session)
@@ -76,7 +88,7 @@ class Stream:
         self._monitor.report("stopping")
 
     def _serve_assignment(self, session: Session) -> None:
-        """Until the partitions or the model change."""
+        """Until the partitions, the sources' partitions or the model change."""
         member = session.member
         while member.partitions is None:
             self._monitor.report("joining the group")
@@ -111,8 +123,11 @@ class Stream:
             self._owned |= Takeover(session, engine, loaded.warm_start).take(missing, self._offsets_in_doubt)
             self._offsets_in_doubt = False
             self._monitor.count(Counters(restores=1))
+        intake = None
+        if 0 in wanted and (self._formats or session.may_reroute):
+            intake = Intake(session, self._formats, engine.model.layout, engine.router, self._complain)
         member.start(self._offsets())
-        self._monitor.lag = 0
+        self._monitor.lag, self._monitor.sources = 0, {}
         session.check(self._offsets())
         shards = {at: owned.shard for at, owned in self._owned.items()}
         self._monitor.show(engine.served, shards, session.partitions)
@@ -120,30 +135,36 @@ class Stream:
         self._complained.pop("broker", None)
         machines, seconds = sum(map(len, shards.values())), time.monotonic() - began
         log.info("Following partitions %s, with %d machines restored in %.1f s.", wanted, machines, seconds)
-        self._follow(session, engine)
+        self._follow(session, engine, intake)
 
-    def _follow(self, session: Session, engine: Engine) -> None:
+    def _follow(self, session: Session, engine: Engine, intake: Intake | None) -> None:
         settings, writer = self._settings, OutputWriter(engine.served)
         held = [owned.shard.rows.held for owned in self._owned.values()]
         backlog = Backlog(min(map(engine.most_machines, held or [engine.blank([]).held])), engine.every_event)
-        due = time.monotonic()
+        rerouter, due = Rerouter(engine, self._owned, session.may_reroute), time.monotonic()
         while not self._stop.is_set() and self._models.current.served is engine.served:
-            self._fill(session, backlog, due)
+            self._fill(session, backlog, due, intake.patience if intake else _LONGEST_POLL)
             batch, offsets = backlog.take(session.member.positions())
-            if moved := dict(offsets.items() - self._offsets().items()):
+            taken = intake.take() if intake else Taken([], {}, [])
+            if offsets != self._offsets() or taken.offsets:
                 due = time.monotonic() + settings.commit_interval
-                if written := self._commit(session, engine, writer, batch, moved):
-                    cells = np.concatenate([rows.held for rows in written])
+                written = self._commit(session, rerouter, writer, batch, offsets, taken)
+                if batch:
+                    cells = np.concatenate([rows.held for rows in written] or [engine.blank([]).held])
                     count = sum(len(messages.offsets) for messages in batch)
                     backlog.learn(count, len(cells), engine.most_machines(cells))
             answers = session.watch(self._offsets())
             self._monitor.report(_FOLLOWING if answers else _WAITING, ready=answers)
+            if intake:
+                self._monitor.sources = intake.health
+                if intake.is_outdated:
+                    return
 
-    def _fill(self, session: Session, backlog: Backlog, due: float) -> None:
+    def _fill(self, session: Session, backlog: Backlog, due: float, patience: float) -> None:
         """Wait for the commit's turn. While the broker has more, go on: large batches catch up faster."""
         member = session.member
         if not backlog.is_full:
-            backlog.add(member.poll(_LONGEST_POLL))
+            backlog.add(member.poll(min(patience, _LONGEST_POLL)))
         while not (backlog.is_full or self._stop.is_set()):
             wait, behind = due - time.monotonic(), member.is_far_behind()
             if wait <= 0 and not behind:
@@ -155,33 +176,36 @@ class Stream:
     def _commit(
         self,
         session: Session,
-        engine: Engine,
+        rerouter: Rerouter,
         writer: OutputWriter,
         batch: list[Messages],
         offsets: dict[int, int],
+        taken: Taken,
     ) -> list[Rows]:
         """Returns the machines whose states it wrote."""
-        began, now = time.monotonic(), time.time()
-        room = self._settings.max_machines - sum(len(owned.shard) for owned in self._owned.values())
-        results, parcels = [], []
-        for messages in batch:
-            shard = self._owned[messages.partition].shard
-            result = engine.process(shard, messages, room, now)
-            room = result.room
-            results.append((shard, result))
-            parcels += _parcels(session, engine, writer, messages, result)
-            for at, rejection in result.rejections.items():
-                where = f"offset {messages.offsets[at]} of partition {messages.partition}"
-                self._complain(rejection.reason, f"Rejected {where} ({rejection.reason}): {rejection.detail}")
-        if any(Reason.WRONG_PARTITION in result.counters.rejected for _, result in results):
-            # If the topic has just grown, these messages are sound and must not be used up.
+        began, owned = time.monotonic(), self._owned
+        room = self._settings.max_machines - sum(len(each.shard) for each in owned.values())
+        done = rerouter.process(batch, room, caught_up=not session.member.is_far_behind())
+        parcels = [*taken.parcels, *(session.parcel("rerouted", m.partition, *m[2:]) for m in done.rerouted)]
+        for messages, result in done.results:
+            parcels += _parcels(session, rerouter.engine, writer, messages, result)
+        if done.rerouted or any(
+            Reason.WRONG_PARTITION in result.counters.rejected for _, result in done.results
+        ):
+            # If the topic has just grown, these messages are in their place and must not be used up.
             session.check({})
-        for partition, committed in session.commit(parcels, offsets).items():
-            self._owned[partition].committed, self._owned[partition].offset = (
-                committed,
-                committed.offset,
-            )
-        self._monitor.commit(results, time.monotonic() - began)
+        # The first partition's note tells the next session whether the sources' share was committed.
+        moved = {
+            at: (offset, done.detours[at])
+            for at, offset in offsets.items()
+            if (offset, done.detours[at]) != (owned[at].offset, owned[at].detours)
+            or (at == 0 and taken.offsets)
+        }
+        for at, committed in session.commit(parcels, moved, taken.offsets).items():
+            owned[at].committed, (owned[at].offset, owned[at].detours) = committed, moved[at]
+        results = [(owned[messages.partition].shard, result) for messages, result in done.results]
+        counts = [*taken.counts, Counters(rerouted=sum(len(m.offsets) for m in done.rerouted))]
+        self._monitor.commit(results, time.monotonic() - began, counts)
         return [result.rows for _, result in results]
 
     def _offsets(self) -> dict[int, int]:
@@ -199,9 +223,6 @@ def _parcels(
     partition, rows = messages.partition, result.rows
     gone = keys_of(sorted(set(result.retired).difference(rows.machines)))
     changed = [announcement.machine for announcement in result.announcements]
-    keys, values, headers = rejected(messages, result.rejections)
-    if session.rejects_need_keys:
-        keys = [key or b"" for key in keys]
     return [
         session.parcel(
             "state", partition, keys_of(rows.machines), engine.records.write(rows.heads, rows.states)
@@ -214,5 +235,5 @@ def _parcels(
         session.parcel(
             "episodes", partition, keys_of(result.episodes.machines), writer.episodes(result.episodes)
         ),
-        session.parcel("rejected", partition, keys, values)._replace(headers=headers),
+        session.rejects(session.settings.topic("events"), messages, result.rejections),
     ]

@@ -10,7 +10,8 @@ from modewatch.service.fleet.engine import Engine
 from modewatch.service.fleet.rebuilding import Rebuild, helped_by
 from modewatch.service.fleet.records import OtherPartitions
 from modewatch.service.fleet.shard import Shard
-from modewatch.service.messages.envelopes import Messages, keys_of
+from modewatch.service.messages.detours import Detours
+from modewatch.service.messages.envelopes import Messages, Parcel, Place, keys_of
 from modewatch.service.messages.history import History
 from modewatch.service.streaming.outputs import OutputWriter
 from modewatch.service.streaming.session import Session
@@ -30,6 +31,7 @@ class OwnedPartition:
     offset: int = 0
     stale: set[str] = field(default_factory=set)
     """Machines whose stored tracker row is of no use to this model."""
+    detours: Detours = field(default_factory=Detours)
 
 
 class Takeover:
@@ -54,11 +56,12 @@ class Takeover:
                 session.waiting()
                 stored = len(owned.shard) > 0
                 unfinished = not session.has_state_of(owned.committed) if owned.committed else not stored
+                owned.detours = Detours.from_note(owned.committed.note if owned.committed else "")
                 self._find_offset(partition, owned)
                 if in_doubt and (held := int(owned.shard.rows.heads["offset"].max(initial=0))) > owned.offset:
                     log.warning("Partition %d resumes at its state's offset, %d.", partition, held)
                     owned.offset = held
-                    owned.committed = session.commit([], {partition: held})[partition]
+                    self._commit([], partition, owned)
                 self._engine.estimate(owned.shard.rows)
                 self._rebuild(reader, partition, owned, everything=unfinished)
         return partitions
@@ -93,17 +96,15 @@ class Takeover:
         end = admin.high_watermarks(self._events, [partition])[partition]
         if oldest <= owned.offset <= end:
             return
-        problem = (
-            f"the service stopped at offset {owned.offset} of {self._events} partition {partition}, which "
-            f"now runs from {oldest} to {end}: events have expired unread, or the topic was replaced"
-        )
-        if not self._session.settings.skip_expired:
-            raise InputError(
-                f"{problem}. To go on from the oldest event that is left, start with --skip-expired."
-            )
-        log.warning("Going on from the oldest event, although %s.", problem)
+        self._session.accept_expiry(Place(self._events, partition), owned.offset, oldest, end)
         owned.offset = oldest
-        owned.committed = self._session.commit([], {partition: oldest})[partition]
+        # In a topic that was replaced, the old offsets mean nothing.
+        owned.detours = Detours()
+        self._commit([], partition, owned)
+
+    def _commit(self, parcels: list[Parcel], partition: int, owned: OwnedPartition, note: str = "") -> None:
+        offsets = {partition: (owned.offset, owned.detours)}
+        owned.committed = self._session.commit(parcels, offsets, note=note)[partition]
 
     def _rebuild(self, reader: Reader, partition: int, owned: OwnedPartition, everything: bool) -> None:
         session, engine = self._session, self._engine
@@ -117,7 +118,7 @@ class Takeover:
         if warm_start:
             rebuild.take_history(warm_start, session.waiting)
         for messages in reader.read(self._events, {partition: owned.offset}, session.waiting):
-            rebuild.take_messages(messages)
+            rebuild.take_messages(messages, owned.detours)
         # A state that holds readings which the rebuild lacks is better left as it is.
         wanted = owned.stale | {machine for machine in helped if not rebuild.loses_readings(machine)}
         wanted |= rebuild.machines - owned.shard.slots.keys() if everything else set()
@@ -138,8 +139,7 @@ class Takeover:
                 ),
                 session.parcel("episodes", partition, keys_of(episodes.machines), writer.episodes(episodes)),
             ]
-            note = _UNFINISHED if everything and left else ""
-            owned.committed = session.commit(parcels, {partition: owned.offset}, note)[partition]
+            self._commit(parcels, partition, owned, _UNFINISHED if everything and left else "")
             owned.shard.put(rows)
         owned.stale.clear()
         if wanted:

@@ -1,4 +1,4 @@
-"""The six topics: creating them, and checking that they still fit together."""
+"""The service's topics: creating them, and checking that they still fit together."""
 
 import time
 
@@ -40,7 +40,7 @@ def ensure_topics(admin: Admin, settings: ServeSettings) -> tuple[int, dict[str,
         settings.topic("episodes"): {},
         settings.topic("rejected"): {},
     }
-    if settings.topic("events") in wanted:
+    if settings.topic("events") in (*wanted, settings.topic("rerouted")):
         raise InputError("--events-topic names one of the service's own topics. Choose another.")
     for topic in wanted.keys() - admin.partition_counts(list(wanted)):
         admin.create(topic, partitions, wanted[topic])
@@ -71,6 +71,28 @@ def ensure_topics(admin: Admin, settings: ServeSettings) -> tuple[int, dict[str,
             "--add-config cleanup.policy=compact"
         )
     return partitions, counts
+
+
+def ensure_ways_in(admin: Admin, settings: ServeSettings, partitions: int) -> dict[str, int]:
+    """The partition counts of the events and rerouted topics, of those that the service may and need write.
+
+    Without sources it can do without either, and then rejects the events that it cannot reroute.
+    """
+    events, rerouted = settings.topic("events"), settings.topic("rerouted")
+    if admin.unwritable([events]):
+        if settings.source:
+            raise denied(events)
+        return {}
+    if partitions == 1:
+        return {events: partitions}
+    try:
+        if rerouted not in admin.partition_counts([rerouted]):
+            admin.create(rerouted, partitions, {"cleanup.policy": "delete"})
+        if not admin.unwritable([rerouted]) and admin.cleanup_policy(rerouted) in (None, "delete"):
+            return {events: partitions, **_counts(admin, [rerouted])}
+    except InputError:
+        pass
+    return {events: partitions}
 
 
 def _counts(admin: Admin, topics: list[str]) -> dict[str, int]:

@@ -56,6 +56,7 @@ class _Totals(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from _service(self.health)
+        yield from _sources(self.health)
         yield from _counters(self.health.counters)
         yield from _model(self.fleet.model)
         yield from _fleet(self.fleet, self.shown)
@@ -84,9 +85,23 @@ def _service(health: ReplicaHealth) -> Iterator[Metric]:
     yield _gauge("partitions", "Partitions of the events topic.", health.partition_count)
     held = ({"partition": str(partition)} for partition in health.partitions)
     yield _info("partition", "The partitions that this replica holds.", *held)
-    yield _gauge("lag_messages", "Offsets not yet consumed in this replica's partitions.", health.lag)
+    yield _gauge(
+        "lag_messages", "Offsets not yet consumed in this replica's partitions and sources.", health.lag
+    )
     if math.isfinite(health.committed_at):
         yield _gauge("last_commit_timestamp_seconds", "When it last committed.", health.committed_at)
+
+
+def _sources(health: ReplicaHealth) -> Iterator[Metric]:
+    sources, counters = health.sources, health.counters
+    partitions, lags = ({topic: source[at] for topic, source in sources.items()} for at in range(2))
+    for kind, name, meaning, values in (
+        ("gauge", "partitions", "Partitions of each source; 0 while it does not exist.", partitions),
+        ("gauge", "lag_messages", "Offsets of each source that are not yet consumed.", lags),
+        ("counter", "messages", "Messages consumed from each source.", counters.source_messages),
+        ("counter", "skipped_messages", "Those that held nothing for this model.", counters.skipped_messages),
+    ):
+        yield _labelled(kind, f"source_{name}", meaning, "topic", {topic: values[topic] for topic in sources})
 
 
 def _counters(counters: Counters) -> Iterator[Metric]:
@@ -97,6 +112,12 @@ def _counters(counters: Counters) -> Iterator[Metric]:
             "unknown_fields",
             "Fields that the model does not know, which are ignored.",
             counters.unknown_fields,
+        ),
+        ("rerouted_messages", "Events that were sent on to their machine's partition.", counters.rerouted),
+        (
+            "bad_quality_readings",
+            "Readings that their source flagged, which are left out.",
+            counters.bad_quality,
         ),
         ("mode_changes", "Confirmed mode changes.", counters.changes),
         ("retired_machines", "Machines retired by a tombstone.", counters.retired),

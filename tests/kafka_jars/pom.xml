@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Names the jars of Apache Kafka itself, which tests/broker.py runs. Nothing is built from this. -->
+<!-- Names the jars of Apache Kafka itself, which tests/broker.py and ConnectMessages.java run. Nothing is built from this. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>modewatch</groupId>
@@ -10,6 +10,11 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
+      <version>4.4.0</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>connect-json</artifactId>
       <version>4.4.0</version>
     </dependency>
     <dependency>

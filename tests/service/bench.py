@@ -5,6 +5,7 @@ import json
 from modewatch.service.fleet.engine import Engine
 from modewatch.service.fleet.rebuilding import Rebuild
 from modewatch.service.fleet.served_model import ServedModel
+from modewatch.service.messages.detours import Detours
 from modewatch.service.messages.envelopes import Messages
 from modewatch.service.messages.routing import Router
 from modewatch.service.monitor import Monitor
@@ -68,7 +69,7 @@ class Bench:
         if log:
             rebuild.take_history(log, lambda: None)
         if messages:
-            rebuild.take_messages(as_messages(messages, offset))
+            rebuild.take_messages(as_messages(messages, offset), Detours())
         for rows, episodes in rebuild.finish(machines or rebuild.machines, served_before):
             self._announce(episodes)
             self.shard.put(rows)

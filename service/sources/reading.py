@@ -1,0 +1,242 @@
+"""Finding the readings in one message, by a format's paths.
+
+Every object is read alike. It may say whose readings it holds and of when, and the objects inside it inherit
+that. It may hold readings by name, one reading as a tag and a value, and further such objects.
+"""
+
+import re
+from typing import Any, NamedTuple, TypeAlias
+
+from modewatch.models.schema.layout import Layout
+from modewatch.models.schema.spelling import as_text, name_key, quoted
+from modewatch.service.messages.names import Names
+from modewatch.service.messages.routing import Rejection
+from modewatch.service.sources.formats import VALUE, Format
+from modewatch.service.sources.paths import Paths, Slot, Tag
+from modewatch.service.status import Reason
+
+Context: TypeAlias = dict[str, Any]
+"""The value of each role that an object or those around it have given."""
+
+_LONGEST_ROLE = 1024
+"""A longer name or time is refused in any case. Cut short, it costs little wherever it is inherited."""
+_GOOD_WORDS = re.compile(r"good|ok\b|true$|.*\bstatusgood")
+_UNCERTAIN = 0x4000_0000
+"""OPC UA's status codes from here on are uncertain or bad."""
+
+
+class Piece(NamedTuple):
+    """Readings that share a machine and a time."""
+
+    context: Context
+    fields: dict[str, Any]
+    tag: Tag | None
+    """Set for a single reading, which may join others of its machine and time."""
+
+
+class _Object:
+    __slots__ = ("context", "fields", "inner", "named", "values")
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.fields: dict[str, Any] = {}
+        self.values: dict[str, Any] = {}
+        self.named: list[tuple[Slot, Any]] = []
+        """Readings whose names need more than a look-up."""
+        self.inner: list[tuple[Slot, Any]] = []
+
+
+class MessageReader:
+    """After `read`, its attributes describe that message."""
+
+    def __init__(self, form: Format, layout: Layout, names: Names) -> None:
+        self._format, self._names = form, names
+        self.paths = Paths(form, layout, names)
+        self._values = frozenset({*form.value, VALUE})
+        self._qualities = frozenset(self.paths.quality)
+        self._good = {name_key(as_text(good)) for good in form.good}
+        self.flaw: Rejection | None = None
+        """The first reason to report it. Its other readings still count."""
+        self.unknown: list[str] = []
+        self.bad_quality = 0
+        self.is_expected = False
+        """Whether it may well hold nothing for this model."""
+        self._pieces: list[Piece] = []
+
+    def read(self, document: Any, context: Context) -> list[Piece]:
+        self.flaw, self.unknown, self.bad_quality, self.is_expected = None, [], 0, False
+        self._pieces = []
+        if constants := self._format.constants:
+            parts = document if isinstance(document, list) else [document]
+            document = [constants | part if isinstance(part, dict) else part for part in parts]
+        if type(document) is dict:
+            self._visit(document, context, None)
+        else:
+            self._visit_all([(None, document)], context)
+        return self._pieces
+
+    def report(self, reason: Reason, detail: str) -> None:
+        self.flaw = self.flaw or Rejection(reason, detail)
+
+    def _visit_all(self, inner: list[Any], context: Context) -> Context:
+        """A tag among them that names the machine or the time speaks for the others. Returns those."""
+        shared: Context = {}
+        first = len(self._pieces)
+        for slot, held in inner:
+            for part in held if type(held) is list else (held,):
+                if type(part) is dict:
+                    shared.update(self._visit(part, context, None if slot is None or slot.records else slot))
+                elif isinstance(part, Rejection):
+                    self.report(part.reason, part.detail)
+                else:
+                    self.report(Reason.MALFORMED, f"an object was expected, not {quoted(part)}.")
+        for piece in self._pieces[first:] if shared else ():
+            piece.context.update(shared | piece.context)
+        return shared
+
+    def _visit(self, node: dict[str, Any], outer: Context, under: Slot | None) -> Context:
+        """`under` is the reading's slot, if this object stands in the place of a reading's value."""
+        found = _Object(outer.copy())
+        self._gather(node, self.paths.root, found)
+        context, fields = found.context, found.fields
+        if self._format.skip_unknown and (len(context) > len(outer) or found.inner):
+            self.is_expected = True
+        shared: Context = {}
+        if fields or found.named or found.values or under:
+            if self._qualities.isdisjoint(context) or self._is_good(context, bool(under or found.values)):
+                shared = self._take(found, under, node)
+            else:
+                self.bad_quality += len(fields) + len(found.named) + bool(under or found.values)
+                self.is_expected = True
+        if found.inner:
+            # OPC UA gives a whole message the worst status of its readings, and leaves out a good one's.
+            own = self._qualities if self._format.status_codes else ()
+            inherited = {role: held for role, held in context.items() if role not in own}
+            context.update(self._visit_all(found.inner, inherited) | context)
+        return shared
+
+    def _gather(self, node: dict[str, Any], parent: Slot, found: _Object) -> None:
+        below, fields = parent.below, found.fields
+        for name, held in node.items():
+            slot = below.get(name) or self.paths.add(parent, name)
+            kind = type(held)
+            if kind is dict or (kind is list and held and type(held[0]) is dict):
+                self._gather_below(slot, held, found)
+            elif held is None:
+                continue
+            elif slot.field and slot.field not in fields:
+                fields[slot.field] = held
+            elif slot.role in self._values:
+                found.values[slot.role] = held
+            elif slot.role:
+                plain = kind is int or kind is float or kind is bool
+                found.context[slot.role] = held if plain else _short(held)
+            elif slot.records and kind is list:
+                found.inner.append((slot, held))
+            elif slot.tag:
+                found.named.append((slot, held))
+            elif slot.hides:
+                self._report_hidden(slot)
+
+    def _gather_below(self, slot: Slot, held: Any, found: _Object) -> None:
+        if slot.closed:
+            self.is_expected |= slot.path != "schema"
+        elif slot.records or (slot.tag and (slot.tag.field or slot.tag.kinds or self._is_value(held))):
+            found.inner.append((slot, held))
+        elif slot.hides:
+            self._report_hidden(slot)
+        elif type(held) is dict:
+            self._gather(held, slot, found)
+        elif sensor := self._names.nested_sensor(held):
+            self.report(
+                Reason.BAD_VALUE,
+                f"{quoted(sensor)} is in the list {quoted(slot.path)}, which this format does not read. "
+                "Name that path under records or ignore in a mapping file.",
+            )
+
+    def _is_value(self, held: Any) -> bool:
+        return type(held) is dict and not self._values.isdisjoint(held) and len(held) < 8
+
+    def _report_hidden(self, slot: Slot) -> None:
+        self.report(
+            Reason.BAD_VALUE,
+            f"{quoted(slot.path)} names a sensor where this format reads none. Choose another format, or "
+            "name its place under readings or ignore in a mapping file.",
+        )
+
+    def _take(self, found: _Object, under: Slot | None, node: dict[str, Any]) -> Context:
+        """Add an object's own readings. Returns what its tag says of the machine or the time."""
+        context, fields = found.context, found.fields
+        alone, marks = not fields and not found.values, []
+        for slot, held in found.named:
+            assert slot.tag
+            if slot.tag.kinds and (kinds := self._names.kinds(slot.tag.kinds, held, alone)):
+                marks += kinds
+            else:
+                self._add(slot.tag, slot.path, held, context)
+        if marks:
+            self._names.add_kinds(fields, marks)
+        if fields:
+            self._pieces.append(Piece(context, fields, None))
+        value = first_of(found.values, self._format.value) if found.values else None
+        if value is None:
+            if under and under.tag and under.tag.field and not (found.inner or self._lacks_value(node)):
+                self.report(Reason.BAD_VALUE, f"{quoted(under.path)} holds no value that this format reads.")
+            return {}
+        name = under.path if under else first_of(context, self._format.tag)
+        if name is None:
+            if not fields:
+                self.report(Reason.BAD_VALUE, "it has a value, but no tag that says of which sensor.")
+            return {}
+        tag = under.tag if under and under.tag else self.paths.tag(as_text(name))
+        if role := self.paths.columns.get(tag.field or ""):
+            return {} if tag.machine else {role: _short(value) if type(value) in (str, list) else value}
+        self._add(tag, as_text(name), value, context)
+        return {}
+
+    def _lacks_value(self, node: dict[str, Any]) -> bool:
+        """Whether the reading is simply missing: the object has a time, a quality or a null, and no more."""
+        slots = (self.paths.root.below.get(name) for name in node)
+        return all(slot and slot.role for slot in slots) and dict not in map(type, node.values())
+
+    def _add(self, tag: Tag, name: str, value: Any, context: Context) -> None:
+        if tag.field:
+            self._pieces.append(Piece(context, {tag.field: value}, tag))
+        elif tag.kinds and (kinds := self._names.kinds(tag.kinds, value, alone=False)):
+            self._pieces.append(Piece(context, {self._names.fields.marks: kinds}, tag))
+        elif tag.ignored:
+            self.is_expected = True
+        else:
+            self.unknown.append(name)
+
+    def _is_good(self, context: Context, single: bool) -> bool:
+        if self._format.quality is None and not single:
+            # Among many readings, a field of this name may as well be the product's quality.
+            return True
+        quality = first_of(context, self.paths.quality)
+        if isinstance(quality, bool) and not self._good:
+            return quality
+        text = name_key(as_text(quality)[:128])
+        if self._format.status_codes and isinstance(quality, int):
+            return 0 <= quality < _UNCERTAIN
+        if self._good:
+            return text in self._good
+        if not isinstance(quality, str) or text.isdigit():
+            self.report(
+                Reason.BAD_VALUE,
+                f"the quality {quoted(quality)} is good in some systems and bad in others. "
+                "List the good ones in a mapping file, as in good = [192].",
+            )
+        return bool(_GOOD_WORDS.match(text))
+
+
+def first_of(context: Context, roles: tuple[str, ...]) -> Any:
+    for role in roles:
+        if role in context:
+            return context[role]
+    return None
+
+
+def _short(held: str | list[Any]) -> str | tuple[()]:
+    """A list is of no use as a name or a time, and an empty tuple is refused as either."""
+    return held[:_LONGEST_ROLE] if isinstance(held, str) else ()

@@ -1,0 +1,76 @@
+"""Reading a topic outside any group, so that nothing is committed or written."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from modewatch.models.errors import InputError
+from modewatch.models.model_file import Model
+from modewatch.service.client.admin import Admin
+from modewatch.service.client.connection import Interrupted
+from modewatch.service.client.consumer import Reader
+from modewatch.service.client.partitioners import HASHES
+from modewatch.service.fleet.seen_log import SeenLog, seen_log
+from modewatch.service.messages.envelopes import Messages
+from modewatch.service.messages.routing import Router
+from modewatch.service.settings import KafkaSettings
+
+_PATIENCE = 60.0
+_SAMPLE_BYTES = 32 << 20
+
+
+def browse(settings: KafkaSettings, topic: str, newest: int | None = None) -> Iterator[Messages]:
+    """All that is committed on the topic now, or about this many of its newest messages."""
+    deadline = time.monotonic() + _PATIENCE
+
+    def waiting() -> None:
+        if time.monotonic() > deadline:
+            raise Interrupted(f"it gave no message for {_PATIENCE:g} s")
+
+    with _browsing(settings, topic) as (admin, partitions), closing(Reader(settings)) as reader:
+        starts, ends = admin.oldest_offsets(topic, partitions), admin.high_watermarks(topic, partitions)
+        if newest:
+            share = -(-newest // max(1, sum(ends[at] > starts[at] for at in partitions)))
+            starts = {at: max(start, ends[at] - share) for at, start in starts.items()}
+        for messages in reader.read(topic, ends, waiting, starts):
+            yield messages
+            deadline = time.monotonic() + _PATIENCE
+
+
+@contextmanager
+def _browsing(settings: KafkaSettings, topic: str) -> Iterator[tuple[Admin, range]]:
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)
+    try:
+        with closing(Admin(settings, _PATIENCE)) as admin:
+            if not (count := admin.partition_counts([topic]).get(topic)):
+                raise InputError(f"there is no topic {topic} at {settings.bootstrap_servers}.")
+            yield admin, range(count)
+    except Interrupted as error:
+        raise InputError(
+            f"cannot read {topic}: {error}. Check --bootstrap-servers and that the broker is up."
+        ) from error
+
+
+def export(settings: KafkaSettings, model: Model) -> SeenLog:
+    topic, router = settings.topic("events"), Router(model.layout)
+    fetches = browse(settings, topic)
+    if not model.layout.time:
+        # With no time to tell them by, an event and its rerouted copy would be two rows. So only the
+        # events that are in their place count, as in the service.
+        with _browsing(settings, topic) as (_, partitions):
+            router = Router(model.layout, len(partitions), HASHES[settings.partitioner])
+    return seen_log(model, router, fetches)
+
+
+def sample(settings: KafkaSettings, topic: str, count: int) -> Messages:
+    """The newest messages of all partitions together, numbered from 0."""
+    keys: list[bytes | None] = []
+    values: list[bytes | None] = []
+    size = 0
+    for messages in browse(settings, topic, count):
+        keys += messages.keys
+        values += messages.values
+        if (size := size + sum(map(len, filter(None, messages.values)))) > _SAMPLE_BYTES:
+            break
+    return Messages(0, range(len(keys)), keys, values)

@@ -1,0 +1,68 @@
+"""Processing a batch of the events topic, less the events that must first go to their machine's partition."""
+
+import logging
+import math
+import time
+from collections import Counter
+from typing import NamedTuple
+
+from modewatch.service.fleet.engine import Engine, Result
+from modewatch.service.messages.detours import Detours, strays
+from modewatch.service.messages.envelopes import Messages
+from modewatch.service.streaming.takeover import OwnedPartition
+
+_DETOUR_SECONDS = 600
+_LOOK_AGAIN_SECONDS = 60
+log = logging.getLogger(__name__)
+
+
+class Processed(NamedTuple):
+    results: list[tuple[Messages, Result]]
+    rerouted: list[Messages]
+    detours: dict[int, Detours]
+    """Of each of the replica's partitions, after this batch."""
+
+
+class Rerouter:
+    def __init__(self, engine: Engine, owned: dict[int, OwnedPartition], may_reroute: bool) -> None:
+        self.engine, self._owned, self._may_reroute = engine, owned, may_reroute
+        self._stray_at = (
+            time.monotonic() if any(each.detours.is_open for each in owned.values()) else -math.inf
+        )
+
+    def process(self, batch: list[Messages], room: int, caught_up: bool) -> Processed:
+        """A detour ends only when the replica has `caught_up`, so that few events are still on their way."""
+        quiet = time.monotonic() - self._stray_at
+        is_open = self._may_reroute and quiet < (_DETOUR_SECONDS if caught_up else math.inf)
+        done = self._process(batch, room, is_open)
+        if not done.rerouted:
+            return done
+        if not is_open:
+            log.info("Events came under another key or partition than their machine's, and are rerouted.")
+            self._stray_at = time.monotonic()
+            return self._process(batch, room, is_open=True)
+        decode = self.engine.decoder.decode
+        if quiet > _LOOK_AGAIN_SECONDS and any(strays(m, decode(m).rejections) for m in done.rerouted):
+            self._stray_at = time.monotonic()
+        return done
+
+    def _process(self, batch: list[Messages], room: int, is_open: bool) -> Processed:
+        detours = {at: owned.detours.switched(is_open, owned.offset) for at, owned in self._owned.items()}
+        done, now = Processed([], [], detours), time.time()
+        for messages in batch:
+            direct, rerouted = detours[messages.partition].split(messages)
+            if direct.offsets:
+                result = self.engine.process(self._owned[messages.partition].shard, direct, room, now)
+                room = result.room
+                done.results.append((direct, result))
+                if self._may_reroute and (found := strays(direct, result.rejections)):
+                    result.counters.rejected -= Counter(result.rejections.pop(at).reason for at in found)
+                    result.counters.messages -= len(found)
+                    rerouted = _with(messages, {*rerouted.offsets, *direct.pick(found).offsets})
+            if rerouted.offsets:
+                done.rerouted.append(rerouted)
+        return done
+
+
+def _with(messages: Messages, offsets: set[int]) -> Messages:
+    return messages.pick([at for at, offset in enumerate(messages.offsets) if offset in offsets])
