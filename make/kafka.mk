@@ -21,6 +21,7 @@ PRINTER_MODEL := build/streaming/model.json
 QUIX := build/quix/installed
 
 .PHONY: bench-kafka-turbofan bench-faults bench-throughput bench-latency bench-large-fleet bench-soak
+.PHONY: bench-formats bench-format-kills
 
 $(PRINTER_MODEL): $(INSTALLED) $(shell find models offline_training -name '*.py')
 	mkdir -p $(@D)
@@ -41,6 +42,12 @@ bench-faults: $(PRINTER_MODEL) $(KAFKA)
 
 bench-throughput: $(PRINTER_MODEL) $(KAFKA) $(QUIX)
 	$(STREAMING).throughput $< --quix $(dir $(QUIX))bin/python $(ARGS)
+
+bench-formats: $(PRINTER_MODEL) $(KAFKA)
+	$(STREAMING).sources $< $(ARGS)
+
+bench-format-kills: $(PRINTER_MODEL) $(KAFKA)
+	$(STREAMING).sources $< --machines 100 --events 100000 --kills 3 $(ARGS)
 
 bench-latency: $(PRINTER_MODEL) $(KAFKA)
 	$(STREAMING).latency $< $(ARGS)

@@ -333,8 +333,21 @@ def service():
             "Not rejected, but often a sign of a producer that has changed.",
             ("duplicates", rate("repeated_messages_total")),
             ("unknown fields", rate("unknown_fields_total")),
+            ("bad quality", rate("bad_quality_readings_total")),
             unit="cps",
         ),
+        lines(
+            "Sources",
+            "Consumed a second. A skipped message holds nothing for this model.",
+            ("{{topic}}", rate("source_messages_total", "topic")),
+            ("{{topic}}, skipped", rate("source_skipped_messages_total", "topic")),
+            unit="cps",
+        ),
+        lines(
+            "Sources' lag",
+            "Messages not yet consumed.",
+            ("{{topic}}", f"max by (topic) (modewatch_source_lag_messages{{{JOB}}})"),
+        ).min(0),
         lines(
             "Commits",
             "An abort is redone from the last commit, and loses nothing.",

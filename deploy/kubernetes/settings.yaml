@@ -5,3 +5,5 @@ metadata:
   name: modewatch-settings
 data:
   MODEWATCH_BOOTSTRAP_SERVERS: kafka:9092
+  # The plant's own topics, each with its format or a mapping file beside the model.
+  # MODEWATCH_SOURCE: plant:influx,orders:/data/orders.toml

@@ -300,6 +300,29 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of messages are rejected as {{ $labels.reason }}."
           runbook: docs/runbook.md#modewatchrejectsrising
+      - alert: ModewatchSourceNotRead
+        expr: |
+          max by (job, topic) (modewatch_source_partitions) == 0
+          or max by (job, topic) (modewatch_source_lag_messages) > 0
+            and sum by (job, topic) (increase(modewatch_source_messages_total[5m])) == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The source {{ $labels.topic }} does not exist, or its messages are waiting."
+          runbook: docs/runbook.md#modewatchsourcenotread
+      - alert: ModewatchSourceSkipped
+        expr: |
+          sum by (job, topic) (increase(modewatch_source_skipped_messages_total[15m])) > 0
+          unless sum by (job, topic) (
+            increase(modewatch_source_messages_total[15m]) - increase(modewatch_source_skipped_messages_total[15m])
+          ) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The messages of {{ $labels.topic }} hold nothing that the model reads."
+          runbook: docs/runbook.md#modewatchsourceskipped
       - alert: ModewatchModelRefused
         expr: sum by (job) (increase(modewatch_refused_models_total[1h])) > 0
         labels:

@@ -60,7 +60,7 @@ class Lane:
     def __init__(
         self, topic: str, partition: int, translator: Translator, start: Bookmark, room: int
     ) -> None:
-        self.topic, self.partition, self._translator, self._room = topic, partition, translator, room
+        self.topic, self.partition, self._translator, self.room = topic, partition, translator, room
         self._start = start
         self.fetched = start.offset
         """The offset after all that was given to `add`."""
@@ -77,7 +77,7 @@ class Lane:
 
     @property
     def is_full(self) -> bool:
-        return self._size >= self._room
+        return self._size >= self.room
 
     @property
     def wants_more(self) -> bool:
@@ -103,7 +103,7 @@ class Lane:
         self.fetched, self.waits_for = position, None
         while self._untranslated and not (self.is_full or self.waits_for):
             # In small chunks, since a chunk's room is freed only when all of it is taken.
-            self._translate(self._untranslated.popleft(), self._room // 4, now)
+            self._translate(self._untranslated.popleft(), self.room // 4, now)
 
     def take(self, count: int) -> tuple[list[Reject], list[Counters]]:
         """Drop the first events. Returns the rejects and the counts of the messages that are now done."""

@@ -18,16 +18,32 @@ def merge(times: list[Floats], machines: list[Ints], due: Ints, kept: Ints, most
     second rule keeps the order where the machines' clocks differ, or their histories come one by one.
     """
     bounds = np.cumsum([0, *map(len, times)])
-    time = np.concatenate(times)
+    time = np.concatenate(list(map(_without_spikes, times, machines)))
     _, machine = np.unique(np.concatenate(machines), return_inverse=True)
     order = np.lexsort((time, machine))
     firsts = np.searchsorted(machine[order], np.arange(machine.max(initial=-1) + 1))
     return _merged(time, machine, order, firsts, bounds, due, kept, most)
 
 
+def _without_spikes(times: Floats, machines: Ints) -> Floats:
+    """A lone time that is out of line with its machine's others gets its neighbour's, so that none waits for it."""
+    order = np.argsort(machines, kind="stable")
+    time, machine = np.pad(times[order], 2, constant_values=np.nan), np.pad(machines[order], 2)
+    own = slice(2, len(time) - 2)
+    earlier, before, after, later = (
+        np.where(np.roll(machine, shift) == machine, np.roll(time, shift), np.nan)[own]
+        for shift in (2, 1, -1, -2)
+    )
+    ahead = (time[own] > after) & np.where(np.isnan(before), time[own] > later, before <= after)
+    behind = (time[own] < before) & np.where(np.isnan(after), time[own] < earlier, before <= after)
+    cleaned = times.copy()
+    cleaned[order[ahead | behind]] = np.where(np.isnan(before), after, before)[ahead | behind]
+    return cleaned
+
+
 @inlined
 def _priority(time: Floats, head: int, end: int) -> float:
-    """The head's time, or the median of the next few if that is earlier: one wrong clock holds up nothing."""
+    """The head's time, or the median of the next few if that is earlier, as behind a wrong clock."""
     stop = min(head + _WINDOW, end)
     best = time[head]
     for candidate in range(head + 1, stop):

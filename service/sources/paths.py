@@ -30,7 +30,7 @@ class Tag(NamedTuple):
 class Slot:
     """A path, and the paths below it."""
 
-    __slots__ = ("below", "closed", "field", "hides", "path", "records", "role", "tag")
+    __slots__ = ("below", "closed", "field", "hides", "is_passage", "path", "records", "role", "tag")
 
     def __init__(self, path: str) -> None:
         self.path, self.below = path, dict[str, "Slot"]()
@@ -43,6 +43,8 @@ class Slot:
         self.hides: str | None = None
         """The sensor that it names, outside any place of readings."""
         self.records = self.closed = False
+        self.is_passage = False
+        """Whether an object here is just a step on the way to other paths."""
 
 
 class Paths:
@@ -58,6 +60,8 @@ class Paths:
         """The role of each column that names the machine or the time."""
         self._long_form = {name_key(layout.tag): TAG, name_key(layout.value): VALUE}
         self._rename = {name_key(name): new for name, new in form.rename.items()}
+        named = (*self._roles, *form.records, *(f"{path}." for path in form.readings))
+        self._on_the_way = {path[:at] for path in named for at, sign in enumerate(path) if sign == "."}
         self._ignored = re.compile("|".join(map(translate, form.ignore)) or "(?!)").match
         self.tag = lru_cache(maxsize=_REMEMBERED)(self._tag)
         self.root, self._count = Slot(""), 0
@@ -70,6 +74,8 @@ class Paths:
         short = name[: MAX_TAG + 1]
         slot = Slot(f"{parent.path}.{short}"[-2 * MAX_TAG :] if parent.path else short or "?")
         self._explain(slot, parent.path or HERE, short)
+        is_plain = slot.path in self._on_the_way or not (slot.tag or slot.hides)
+        slot.is_passage = is_plain and not (slot.closed or slot.records)
         if name == short:
             parent.below[name] = slot
         return slot
@@ -88,13 +94,13 @@ class Paths:
             # A path that is named for the machine or the time may also be the model's column for it.
             slot.role = column if column in self._roles and path == tag.field else path
         elif column:
-            slot.role = column
+            slot.role, slot.tag = column, tag if among_readings else None
         elif (among_readings or place == HERE) and not tag.field and name_key(name) in self._long_form:
             slot.role = self._long_form[name_key(name)]
         elif among_readings and not (slot.records or path in form.readings):
             slot.tag = tag
             slot.field = None if tag.machine or tag.shortened else tag.field
-        elif form.readings and (whole := self._names.field(path)) and whole not in self.columns:
+        elif place != HERE and (whole := self._names.field(path)) and whole not in self.columns:
             slot.tag, slot.field = Tag(whole), whole
         elif self._names.is_sensor(name) and not (slot.records or path in form.readings):
             slot.hides = name

@@ -5,7 +5,8 @@ that. It may hold readings by name, one reading as a tag and a value, and furthe
 """
 
 import re
-from typing import Any, NamedTuple, TypeAlias
+from functools import lru_cache, partial
+from typing import Any, TypeAlias
 
 from modewatch.models.schema.layout import Layout
 from modewatch.models.schema.spelling import as_text, name_key, quoted
@@ -24,14 +25,8 @@ _GOOD_WORDS = re.compile(r"good|ok\b|true$|.*\bstatusgood")
 _UNCERTAIN = 0x4000_0000
 """OPC UA's status codes from here on are uncertain or bad."""
 
-
-class Piece(NamedTuple):
-    """Readings that share a machine and a time."""
-
-    context: Context
-    fields: dict[str, Any]
-    tag: Tag | None
-    """Set for a single reading, which may join others of its machine and time."""
+Piece: TypeAlias = tuple[Context, dict[str, Any], Tag | None]
+"""Readings that share a machine and a time. A single one has its tag, and may join others like it."""
 
 
 class _Object:
@@ -54,7 +49,7 @@ class MessageReader:
         self.paths = Paths(form, layout, names)
         self._values = frozenset({*form.value, VALUE})
         self._qualities = frozenset(self.paths.quality)
-        self._good = {name_key(as_text(good)) for good in form.good}
+        self._verdict = lru_cache(maxsize=256, typed=True)(partial(_verdict, form))
         self.flaw: Rejection | None = None
         """The first reason to report it. Its other readings still count."""
         self.unknown: list[str] = []
@@ -90,8 +85,8 @@ class MessageReader:
                     self.report(part.reason, part.detail)
                 else:
                     self.report(Reason.MALFORMED, f"an object was expected, not {quoted(part)}.")
-        for piece in self._pieces[first:] if shared else ():
-            piece.context.update(shared | piece.context)
+        for own, _, _ in self._pieces[first:] if shared else ():
+            own.update(shared | own)
         return shared
 
     def _visit(self, node: dict[str, Any], outer: Context, under: Slot | None) -> Context:
@@ -99,6 +94,9 @@ class MessageReader:
         found = _Object(outer.copy())
         self._gather(node, self.paths.root, found)
         context, fields = found.context, found.fields
+        if under and fields:
+            self._report_hidden(f"{under.path}.{next(iter(fields))}")
+            fields.clear()
         if self._format.skip_unknown and (len(context) > len(outer) or found.inner):
             self.is_expected = True
         shared: Context = {}
@@ -121,30 +119,37 @@ class MessageReader:
             slot = below.get(name) or self.paths.add(parent, name)
             kind = type(held)
             if kind is dict or (kind is list and held and type(held[0]) is dict):
-                self._gather_below(slot, held, found)
+                if slot.is_passage and kind is dict:
+                    self._gather(held, slot, found)
+                else:
+                    self._gather_below(slot, held, found)
             elif held is None:
                 continue
             elif slot.field and slot.field not in fields:
                 fields[slot.field] = held
-            elif slot.role in self._values:
-                found.values[slot.role] = held
-            elif slot.role:
-                plain = kind is int or kind is float or kind is bool
-                found.context[slot.role] = held if plain else _short(held)
+            elif role := slot.role:
+                if role in self._values:
+                    found.values[role] = held
+                else:
+                    found.context[role] = (
+                        _as_role(held)
+                        if kind is list or (kind is str and len(held) > _LONGEST_ROLE)
+                        else held
+                    )
             elif slot.records and kind is list:
                 found.inner.append((slot, held))
             elif slot.tag:
                 found.named.append((slot, held))
             elif slot.hides:
-                self._report_hidden(slot)
+                self._report_hidden(slot.path)
 
     def _gather_below(self, slot: Slot, held: Any, found: _Object) -> None:
         if slot.closed:
             self.is_expected |= slot.path != "schema"
-        elif slot.records or (slot.tag and (slot.tag.field or slot.tag.kinds or self._is_value(held))):
+        elif slot.records or (slot.tag and ((slot.tag.field and not slot.role) or self._is_value(held))):
             found.inner.append((slot, held))
         elif slot.hides:
-            self._report_hidden(slot)
+            self._report_hidden(slot.path)
         elif type(held) is dict:
             self._gather(held, slot, found)
         elif sensor := self._names.nested_sensor(held):
@@ -155,12 +160,12 @@ class MessageReader:
             )
 
     def _is_value(self, held: Any) -> bool:
-        return type(held) is dict and not self._values.isdisjoint(held) and len(held) < 8
+        return type(held) is dict and not self._values.isdisjoint(held)
 
-    def _report_hidden(self, slot: Slot) -> None:
+    def _report_hidden(self, path: str) -> None:
         self.report(
             Reason.BAD_VALUE,
-            f"{quoted(slot.path)} names a sensor where this format reads none. Choose another format, or "
+            f"{quoted(path)} names a sensor where this format reads none. Choose another format, or "
             "name its place under readings or ignore in a mapping file.",
         )
 
@@ -177,7 +182,7 @@ class MessageReader:
         if marks:
             self._names.add_kinds(fields, marks)
         if fields:
-            self._pieces.append(Piece(context, fields, None))
+            self._pieces.append((context, fields, None))
         value = first_of(found.values, self._format.value) if found.values else None
         if value is None:
             if under and under.tag and under.tag.field and not (found.inner or self._lacks_value(node)):
@@ -188,10 +193,11 @@ class MessageReader:
             if not fields:
                 self.report(Reason.BAD_VALUE, "it has a value, but no tag that says of which sensor.")
             return {}
-        tag = under.tag if under and under.tag else self.paths.tag(as_text(name))
+        name = name if type(name) is str else as_text(name)
+        tag = under.tag if under and under.tag else self.paths.tag(name)
         if role := self.paths.columns.get(tag.field or ""):
-            return {} if tag.machine else {role: _short(value) if type(value) in (str, list) else value}
-        self._add(tag, as_text(name), value, context)
+            return {} if tag.machine else {role: _as_role(value)}
+        self._add(tag, name, value, context)
         return {}
 
     def _lacks_value(self, node: dict[str, Any]) -> bool:
@@ -201,9 +207,9 @@ class MessageReader:
 
     def _add(self, tag: Tag, name: str, value: Any, context: Context) -> None:
         if tag.field:
-            self._pieces.append(Piece(context, {tag.field: value}, tag))
+            self._pieces.append((context, {tag.field: value}, tag))
         elif tag.kinds and (kinds := self._names.kinds(tag.kinds, value, alone=False)):
-            self._pieces.append(Piece(context, {self._names.fields.marks: kinds}, tag))
+            self._pieces.append((context, {self._names.fields.marks: kinds}, tag))
         elif tag.ignored:
             self.is_expected = True
         else:
@@ -213,21 +219,26 @@ class MessageReader:
         if self._format.quality is None and not single:
             # Among many readings, a field of this name may as well be the product's quality.
             return True
-        quality = first_of(context, self.paths.quality)
-        if isinstance(quality, bool) and not self._good:
-            return quality
-        text = name_key(as_text(quality)[:128])
-        if self._format.status_codes and isinstance(quality, int):
-            return 0 <= quality < _UNCERTAIN
-        if self._good:
-            return text in self._good
-        if not isinstance(quality, str) or text.isdigit():
+        verdict = self._verdict(quality := first_of(context, self.paths.quality))
+        if verdict is None:
             self.report(
                 Reason.BAD_VALUE,
                 f"the quality {quoted(quality)} is good in some systems and bad in others. "
                 "List the good ones in a mapping file, as in good = [192].",
             )
-        return bool(_GOOD_WORDS.match(text))
+        return bool(verdict)
+
+
+def _verdict(form: Format, quality: object) -> bool | None:
+    """Whether a quality is good. None if the format does not say."""
+    text = name_key(as_text(quality))
+    if form.good:
+        return text in {name_key(as_text(good)) for good in form.good}
+    if isinstance(quality, bool):
+        return quality
+    if form.status_codes and isinstance(quality, int):
+        return 0 <= quality < _UNCERTAIN
+    return bool(_GOOD_WORDS.match(text)) if isinstance(quality, str) and not text.isdigit() else None
 
 
 def first_of(context: Context, roles: tuple[str, ...]) -> Any:
@@ -237,6 +248,6 @@ def first_of(context: Context, roles: tuple[str, ...]) -> Any:
     return None
 
 
-def _short(held: str | list[Any]) -> str | tuple[()]:
+def _as_role(held: Any) -> Any:
     """A list is of no use as a name or a time, and an empty tuple is refused as either."""
-    return held[:_LONGEST_ROLE] if isinstance(held, str) else ()
+    return held[:_LONGEST_ROLE] if isinstance(held, str) else () if isinstance(held, list) else held

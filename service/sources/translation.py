@@ -76,6 +76,7 @@ class Translator:
         ]
         self._of_key = lru_cache(maxsize=_REMEMBERED // 10)(self._read_key)
         self._destination = lru_cache(maxsize=_REMEMBERED, typed=True)(self._find_destination)
+        self._moment = lru_cache(maxsize=4096, typed=True)(self._find_moment)
         self._origins: dict[tuple[str, str | None], str] = {}
 
     def translate(self, messages: Messages, room: float = math.inf) -> Translated:
@@ -121,17 +122,18 @@ class Translator:
         if value is None:
             reader.read([], context)
             reader.is_expected = True
-            retires = self._format.tombstones
-            return [(TIMELESS, 0, offset, self._machine_of(context.copy(), None), None)] if retires else []
+            if not self._format.tombstones:
+                return []
+            self._join_columns(context := context.copy())
+            return [(TIMELESS, 0, offset, self._destination(first_of(context, self._machine_roles)), None)]
         if len(value) > MAX_SOURCE_BYTES or isinstance(value, Unreadable):
             raise Rejection(Reason.TOO_LARGE, "a source's message may have 1 MiB, and a batch 64 MiB.")
-        pieces = reader.read(self._encoding.value(value), context)
         events: list[FlatEvent] = []
-        for rank, (time, destination, fields) in enumerate(self._joined(pieces)):
+        for time, destination, fields in self._joined(reader.read(self._encoding.value(value), context)):
             if len(flat := OWN_MARK + to_json(fields)) > MAX_MESSAGE_BYTES:
                 reader.report(Reason.TOO_LARGE, f"one of its events has over {MAX_MESSAGE_BYTES} bytes.")
             else:
-                events.append((time, rank, offset, destination, flat))
+                events.append((time, len(events), offset, destination, flat))
         events.sort()
         return events
 
@@ -142,7 +144,11 @@ class Translator:
         time_field = self._names.fields.time[0]
         for context, fields, tag in pieces:
             try:
-                destination = self._machine_of(context, tag and tag.machine)
+                if self._several:
+                    self._join_columns(context)
+                destination = self._destination(
+                    (tag and tag.machine) or first_of(context, self._machine_roles)
+                )
                 if tag and tag.shortened:
                     self._check_origin(destination.machine, tag.field, tag.shortened)
                 spelled = first_of(context, self._time_roles)
@@ -150,7 +156,10 @@ class Translator:
                     if event.keys().isdisjoint(fields):
                         event.update(fields)
                         continue
-                time, written = self._time_of(spelled, fields)
+                is_timeless = spelled is None and (
+                    not self._layout.time or fields.keys() == {self._names.fields.off}
+                )
+                time, written = (TIMELESS, None) if is_timeless else self._moment(spelled)
             except Rejection as rejection:
                 self._reader.report(rejection.reason, rejection.detail)
                 continue
@@ -160,11 +169,10 @@ class Translator:
                 joinable[destination.machine, spelled] = event
         return events
 
-    def _machine_of(self, context: Context, in_tag: str | None) -> Destination:
+    def _join_columns(self, context: Context) -> None:
         for placeholder, roles in self._several:
             if any(parts := tuple(as_text(context.get(role)) for role in roles)):
                 context[placeholder] = parts if placeholder == MACHINE else joined_time(parts)
-        return self._destination(in_tag or first_of(context, self._machine_roles))
 
     def _find_destination(self, spelled: Any) -> Destination:
         if spelled is None:
@@ -182,10 +190,8 @@ class Translator:
         fields = dict(zip(columns, machine.split(MACHINE_SEPARATOR, len(columns) - 1), strict=True))
         return Destination(machine, router.key(machine), router.home(machine), fields)
 
-    def _time_of(self, spelled: Any, fields: dict[str, Any]) -> tuple[float, Any]:
+    def _find_moment(self, spelled: Any) -> tuple[float, Any]:
         """The time by which to order an event, and how to write it. A local time stays as it was spelled."""
-        if spelled is None and (not self._layout.time or fields.keys() == {self._names.fields.off}):
-            return TIMELESS, None
         if spelled is None or spelled == () or isinstance(spelled, bool):
             raise Rejection(Reason.BAD_TIME, f"there is no time at {', '.join(self._format.time)}.")
         try:

@@ -38,7 +38,7 @@ _FILL_SECONDS = 0.5
 _POLL_SECONDS = 0.05
 _RENEW_SECONDS = 3600
 """The broker forgets the offsets of a topic that the group has not subscribed to, unless they are renewed."""
-_BUFFER_BYTES, _LEAST_LANE_BYTES = 16 << 20, 1 << 17
+_BUFFER_BYTES, _LEAST_LANE_BYTES = 24 << 20, 1 << 17
 
 
 class Taken(NamedTuple):
@@ -78,9 +78,8 @@ class Intake:
         places = [Place(topic, at) for topic, count in self._counts.items() for at in range(count)]
         self._committed = self._find_starts(places)
         translators = {topic: Translator(*formats[topic], layout, router) for topic in self._counts}
-        room = max(_BUFFER_BYTES // max(len(places), 1), _LEAST_LANE_BYTES)
         self._lanes = {
-            place: Lane(*place, translators[place.topic], start, room)
+            place: Lane(*place, translators[place.topic], start, _LEAST_LANE_BYTES)
             for place, start in self._committed.items()
         }
         self._reader = session.source_reader()
@@ -95,8 +94,8 @@ class Intake:
 
     def take(self) -> Taken:
         """What to commit next. It may be nothing."""
-        self._fetch(0.0)
         self._watch()
+        self._fetch(0.0)
         lanes, events, counts = list(self._lanes.values()), list[FlatEvent](), [0] * len(self._lanes)
         if horizon := self._horizon or self._new_horizon():
             self._fill(horizon)
@@ -219,9 +218,13 @@ class Intake:
         if self._has_changed():
             return
         lags = dict.fromkeys(self._topics, 0)
-        for place, end in self._session.admin.bounds(list(self._lanes)).items():
-            lane = self._lanes[place]
-            lags[place.topic] += max(0, end - self._committed[place].offset)
+        ends = self._session.admin.bounds(list(self._lanes))
+        behind = {place: max(0, end - self._committed[place].offset) for place, end in ends.items()}
+        # A gateway's key puts all its messages in one partition, which then needs all the room.
+        room = max(_BUFFER_BYTES // max(1, sum(map(bool, behind.values()))), _LEAST_LANE_BYTES)
+        for place, lane in self._lanes.items():
+            lags[place.topic] += behind[place]
+            lane.room = room
             if lane.waits_for and lane.waits_for.args:
                 self._complain("registry", f"Waiting for the schema registry at {lane.waits_for}.")
             if lane.unknown:

@@ -1,7 +1,6 @@
 """Processing a batch of the events topic, less the events that must first go to their machine's partition."""
 
 import logging
-import math
 import time
 from collections import Counter
 from typing import NamedTuple
@@ -26,14 +25,13 @@ class Processed(NamedTuple):
 class Rerouter:
     def __init__(self, engine: Engine, owned: dict[int, OwnedPartition], may_reroute: bool) -> None:
         self.engine, self._owned, self._may_reroute = engine, owned, may_reroute
-        self._stray_at = (
-            time.monotonic() if any(each.detours.is_open for each in owned.values()) else -math.inf
-        )
+        self._stray_at = time.monotonic()
 
     def process(self, batch: list[Messages], room: int, caught_up: bool) -> Processed:
         """A detour ends only when the replica has `caught_up`, so that few events are still on their way."""
         quiet = time.monotonic() - self._stray_at
-        is_open = self._may_reroute and quiet < (_DETOUR_SECONDS if caught_up else math.inf)
+        was_open = any(owned.detours.is_open for owned in self._owned.values())
+        is_open = self._may_reroute and was_open and (quiet < _DETOUR_SECONDS or not caught_up)
         done = self._process(batch, room, is_open)
         if not done.rerouted:
             return done

@@ -187,6 +187,44 @@ tests:
               summary: 10% of messages are rejected as malformed.
               runbook: docs/runbook.md#modewatchrejectsrising
 
+  - name: a source is reported when it is absent, stuck or of no use, and not when it is quiet or busy
+    interval: 1m
+    input_series:
+      - {series: 'modewatch_source_partitions{job="modewatch",instance="a",topic="absent"}', values: 0x20}
+      - {series: 'modewatch_source_partitions{job="modewatch",instance="a",topic="quiet"}', values: 3x90}
+      - {series: 'modewatch_source_lag_messages{job="modewatch",instance="a",topic="quiet"}', values: 0x90}
+      - {series: 'modewatch_source_messages_total{job="modewatch",instance="a",topic="quiet"}', values: 7x90}
+      - {series: 'modewatch_source_skipped_messages_total{job="modewatch",instance="a",topic="quiet"}', values: 7x90}
+      - {series: 'modewatch_source_lag_messages{job="modewatch",instance="a",topic="stuck"}', values: 0x29 9x60}
+      - {series: 'modewatch_source_messages_total{job="modewatch",instance="a",topic="stuck"}', values: 7x90}
+      - {series: 'modewatch_source_lag_messages{job="modewatch",instance="a",topic="busy"}', values: 9x90}
+      - {series: 'modewatch_source_messages_total{job="modewatch",instance="a",topic="busy"}', values: 0+100x90}
+      - {series: 'modewatch_source_skipped_messages_total{job="modewatch",instance="a",topic="busy"}', values: 0+99x90}
+      - {series: 'modewatch_source_messages_total{job="modewatch",instance="a",topic="foreign"}', values: 0+100x90}
+      - {series: 'modewatch_source_skipped_messages_total{job="modewatch",instance="a",topic="foreign"}', values: 0+100x90}
+    alert_rule_test:
+      - alertname: ModewatchSourceNotRead
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: modewatch, topic: absent, severity: critical}
+            exp_annotations:
+              summary: The source absent does not exist, or its messages are waiting.
+              runbook: docs/runbook.md#modewatchsourcenotread
+      - alertname: ModewatchSourceNotRead
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {job: modewatch, topic: stuck, severity: critical}
+            exp_annotations:
+              summary: The source stuck does not exist, or its messages are waiting.
+              runbook: docs/runbook.md#modewatchsourcenotread
+      - alertname: ModewatchSourceSkipped
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {job: modewatch, topic: foreign, severity: warning}
+            exp_annotations:
+              summary: The messages of foreign hold nothing that the model reads.
+              runbook: docs/runbook.md#modewatchsourceskipped
+
   - name: a refused model and machines past the series limit are reported
     interval: 1m
     input_series:

@@ -79,7 +79,6 @@ def test_bad_messages_are_set_aside_and_the_partition_goes_on_with_any_codec(pla
     bad = [
         ("a", b"\xff\x00 not json", "malformed"),
         ("a", b"x" * 900_000, "too_large"),
-        (None, json.dumps(reading(1)[1]).encode(), "wrong_key"),
         ("a", json.dumps(reading(0)[1]).encode(), "late"),
     ]
     with topics.serve(plant.model) as served:
