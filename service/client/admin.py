@@ -30,11 +30,11 @@ class Admin:
         """Of those topics that exist."""
         return {name: len(topic["partitions"]) for name, topic in self._describe(topics).items()}
 
-    def unwritable(self, topics: list[str]) -> list[str]:
-        """Those that the broker says this user may not write to."""
+    def forbidden(self, topics: list[str], *wanted: str) -> list[str]:
+        """Those on which the broker says this user lacks one of these operations, such as WRITE."""
         allowed = {name: topic.get("authorized_operations") for name, topic in self._describe(topics).items()}
         return sorted(
-            name for name, operations in allowed.items() if operations and "WRITE" not in operations
+            name for name, operations in allowed.items() if operations and not set(wanted) <= set(operations)
         )
 
     def identity(self, topic: str) -> str:

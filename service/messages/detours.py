@@ -44,7 +44,7 @@ class Detours(NamedTuple):
 
     def split(self, messages: Messages) -> tuple[Messages, Messages]:
         """Those to use where they are, and those on a detour. One that is too large is left to be refused."""
-        if not self.bounds or not messages.offsets:
+        if not messages.offsets or not (self.is_open or messages.offsets[0] < max(self.bounds, default=0)):
             return messages, messages.take(slice(0))
         parts: tuple[list[int], list[int]] = [], []
         for at, (offset, value) in enumerate(zip(messages.offsets, messages.values, strict=True)):

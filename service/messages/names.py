@@ -10,6 +10,7 @@ from modewatch.models.schema.spelling import as_text, name_key
 from modewatch.service.messages.fields import Fields
 
 MAX_FIELD_NAME = 256
+_MAX_KINDS_TEXT = 4096
 
 
 class Names:
@@ -40,6 +41,8 @@ class Names:
         well describe the job, so only a known kind with its prefix counts there.
         """
         key = self._key(name)
+        if len(str(value)) > _MAX_KINDS_TEXT:
+            return []
         try:
             names = mark_names(value, self._layout, None if key in KIND_COLUMNS else key)
         except InputError:

@@ -5,10 +5,10 @@ import re
 from base64 import b64decode
 from contextlib import suppress
 from datetime import date
-from decimal import Decimal
 from typing import Any
 
 from fastavro import schemaless_reader
+from fastavro.read import LOGICAL_READERS
 from line_protocol_parser import LineFormatError, parse_line
 from pydantic_core import from_json
 
@@ -74,6 +74,8 @@ class AvroEncoding(JsonEncoding):
 
     def __init__(self, settings: SourceSettings) -> None:
         self._registry = SchemaRegistry(settings)
+        # The library's own reader would spend minutes on a decimal of a megabyte.
+        LOGICAL_READERS.update(dict.fromkeys(("bytes-decimal", "fixed-decimal"), _avro_decimal))
 
     def value(self, data: bytes) -> Any:
         if len(data) < 5 or data[0]:
@@ -112,6 +114,10 @@ def _scaled(unscaled: bytes, scale: Any) -> float:
     return float(f"{int.from_bytes(unscaled, signed=True)}e{-int(scale)}")
 
 
+def _avro_decimal(unscaled: bytes, schema: dict[str, Any], _: object) -> float:
+    return _scaled(unscaled, schema.get("scale", 0))
+
+
 def _with_decimals(value: Any, schema: Any) -> Any:
     if isinstance(value, list):
         return [_with_decimals(item, schema["items"]) for item in value]
@@ -128,7 +134,7 @@ def _with_decimals(value: Any, schema: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """With Avro's times, decimals and bytes as JSON would hold them."""
+    """With Avro's times and bytes as JSON would hold them."""
     if isinstance(value, dict):
         if value.keys() == {"scale", "value"} and isinstance(value["value"], bytes):
             # Debezium's VariableScaleDecimal.
@@ -138,6 +144,4 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     if isinstance(value, date):
         return value.isoformat()
-    if isinstance(value, Decimal):
-        return float(value)
     return value if type(value) in _PLAIN else str(value)

@@ -26,7 +26,7 @@ def merge(times: list[Floats], machines: list[Ints], due: Ints, kept: Ints, most
 
 
 def _without_spikes(times: Floats, machines: Ints) -> Floats:
-    """A lone time that is out of line with its machine's others gets its neighbour's, so that none waits for it."""
+    """A lone time out of line with its machine's others gets its neighbour's, so that none waits for it."""
     order = np.argsort(machines, kind="stable")
     time, machine = np.pad(times[order], 2, constant_values=np.nan), np.pad(machines[order], 2)
     own = slice(2, len(time) - 2)

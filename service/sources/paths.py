@@ -40,9 +40,11 @@ class Slot:
         """Set if it is in a place of readings."""
         self.field: str | None = None
         """Set if its value goes into the event as it is."""
-        self.hides: str | None = None
-        """The sensor that it names, outside any place of readings."""
-        self.records = self.closed = False
+        self.hides = False
+        """Whether it names a sensor outside any place of readings."""
+        self.records = False
+        self.closed = False
+        """Whether all below it is ignored."""
         self.is_passage = False
         """Whether an object here is just a step on the way to other paths."""
 
@@ -58,6 +60,7 @@ class Paths:
             for name in columns
         }
         """The role of each column that names the machine or the time."""
+        self._placeholders = {role: role.partition("}")[0] + "}" for role in self.columns.values()}
         self._long_form = {name_key(layout.tag): TAG, name_key(layout.value): VALUE}
         self._rename = {name_key(name): new for name, new in form.rename.items()}
         named = (*self._roles, *form.records, *(f"{path}." for path in form.readings))
@@ -86,35 +89,35 @@ class Paths:
         slot.records = path in form.records
         renamed = name_key(path) in self._rename
         among_readings = place in form.readings or renamed
-        tag = self.tag(path if renamed else name) if among_readings or place == HERE else Tag()
+        is_read = among_readings or place == HERE
+        tag = self.tag(path if renamed else name) if is_read else Tag()
         column = self.columns.get(tag.field or "")
-        if self._ignored(path):
-            slot.tag = Tag(ignored=True)
-        elif path in self._roles and not (among_readings and tag.field and not column):
-            # A path that is named for the machine or the time may also be the model's column for it.
-            slot.role = column if column in self._roles and path == tag.field else path
+        # The model's own name for a field wins over a format's guess, such as `time` or `quality`.
+        is_models = among_readings and tag.field and (not column or self._placeholders[column] in self._roles)
+        if path in self._roles and not is_models:
+            slot.role = path
         elif column:
             slot.role, slot.tag = column, tag if among_readings else None
-        elif (among_readings or place == HERE) and not tag.field and name_key(name) in self._long_form:
+        elif self._ignored(path):
+            slot.tag = Tag(ignored=True)
+        elif is_read and not tag.field and name_key(name) in self._long_form:
             slot.role = self._long_form[name_key(name)]
-        elif among_readings and not (slot.records or path in form.readings):
+        elif among_readings and (tag.field or not (slot.records or path in form.readings)):
             slot.tag = tag
             slot.field = None if tag.machine or tag.shortened else tag.field
-        elif place != HERE and (whole := self._names.field(path)) and whole not in self.columns:
-            slot.tag, slot.field = Tag(whole), whole
-        elif self._names.is_sensor(name) and not (slot.records or path in form.readings):
-            slot.hides = name
+        elif place != HERE and self._names.is_sensor(path):
+            slot.tag = Tag(self._names.field(path))
+        else:
+            slot.hides = self._names.is_sensor(name) and not (slot.records or path in form.readings)
 
     def _tag(self, name: str) -> Tag:
         if len(name) > MAX_TAG:
             return Tag()
         if self._ignored(name):
             return Tag(ignored=True)
-        if field := self._names.field(name):
-            return self._named(name) if name_key(name) in self._rename else Tag(field)
-        parts = self.parts(name)
-        rest, machine = parts.get("tag") or name, parts.get("machine")
-        if name_key(name) in self._rename or not parts.get("tag"):
+        parts = {} if self._names.field(name) else self.parts(name)
+        rest, machine = parts.get("tag"), parts.get("machine")
+        if not rest or name_key(name) in self._rename:
             return self._named(name)._replace(machine=machine)
         if (tag := self._named(rest)) == Tag():
             tag = self._named(rest.rpartition(".")[2])

@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 from modewatch.models.schema.layout import Layout
+from modewatch.models.schema.marks import KIND_COLUMNS
 from modewatch.models.schema.spelling import as_text, name_key, quoted
 from modewatch.service.messages.names import Names
 from modewatch.service.messages.routing import Rejection
@@ -50,6 +51,10 @@ class MessageReader:
         self._values = frozenset({*form.value, VALUE})
         self._qualities = frozenset(self.paths.quality)
         self._verdict = lru_cache(maxsize=256, typed=True)(partial(_verdict, form))
+        constants = {self.paths.tag(name).field or name: held for name, held in form.constants.items()}
+        roles = self.paths.columns
+        self._constant_roles = {roles[name]: held for name, held in constants.items() if name in roles}
+        self._constant_fields = {name: held for name, held in constants.items() if name not in roles}
         self.flaw: Rejection | None = None
         """The first reason to report it. Its other readings still count."""
         self.unknown: list[str] = []
@@ -61,9 +66,8 @@ class MessageReader:
     def read(self, document: Any, context: Context) -> list[Piece]:
         self.flaw, self.unknown, self.bad_quality, self.is_expected = None, [], 0, False
         self._pieces = []
-        if constants := self._format.constants:
-            parts = document if isinstance(document, list) else [document]
-            document = [constants | part if isinstance(part, dict) else part for part in parts]
+        if self._constant_roles:
+            context = self._constant_roles | context
         if type(document) is dict:
             self._visit(document, context, None)
         else:
@@ -97,6 +101,8 @@ class MessageReader:
         if under and fields:
             self._report_hidden(f"{under.path}.{next(iter(fields))}")
             fields.clear()
+        if self._constant_fields and context != outer and not (under or found.inner):
+            fields.update(self._constant_fields | fields)
         if self._format.skip_unknown and (len(context) > len(outer) or found.inner):
             self.is_expected = True
         shared: Context = {}
@@ -172,10 +178,11 @@ class MessageReader:
     def _take(self, found: _Object, under: Slot | None, node: dict[str, Any]) -> Context:
         """Add an object's own readings. Returns what its tag says of the machine or the time."""
         context, fields = found.context, found.fields
-        alone, marks = not fields and not found.values, []
+        marks = []
         for slot, held in found.named:
             assert slot.tag
-            if slot.tag.kinds and (kinds := self._names.kinds(slot.tag.kinds, held, alone)):
+            column = slot.tag.kinds
+            if column and (kinds := self._names.kinds(column, held, self._is_alone(found, column))):
                 marks += kinds
             else:
                 self._add(slot.tag, slot.path, held, context)
@@ -199,6 +206,15 @@ class MessageReader:
             return {} if tag.machine else {role: _as_role(value)}
         self._add(tag, name, value, context)
         return {}
+
+    def _is_alone(self, found: _Object, column: str) -> bool:
+        """Whether it is like a row of an events file. A gateway's `clean = true` is more likely a state."""
+        if found.fields or found.values:
+            return False
+        if not self._format.skip_unknown:
+            return True
+        others = sum(not (slot.tag and slot.tag.ignored) for slot, _ in found.named) - 1
+        return name_key(column) in KIND_COLUMNS and not others
 
     def _lacks_value(self, node: dict[str, Any]) -> bool:
         """Whether the reading is simply missing: the object has a time, a quality or a null, and no more."""

@@ -27,7 +27,6 @@ from modewatch.service.status import Reason
 MAX_SOURCE_BYTES = 1 << 20
 TIMELESS = -math.inf
 _REMEMBERED = 100_000
-_LONGEST_KEY = 4096
 _KEYS_MACHINE = "{key's machine}"
 
 
@@ -74,7 +73,7 @@ class Translator:
             for placeholder, columns in ((MACHINE, names.fields.machine), (TIME, names.fields.time))
             if len(columns) > 1
         ]
-        self._of_key = lru_cache(maxsize=_REMEMBERED // 10)(self._read_key)
+        self._of_key = lru_cache(maxsize=_REMEMBERED // 2)(self._read_key)
         self._destination = lru_cache(maxsize=_REMEMBERED, typed=True)(self._find_destination)
         self._moment = lru_cache(maxsize=4096, typed=True)(self._find_moment)
         self._origins: dict[tuple[str, str | None], str] = {}
@@ -118,7 +117,7 @@ class Translator:
 
     def _events(self, offset: int, key: bytes | None, value: bytes | None) -> list[FlatEvent]:
         reader = self._reader
-        context = self._of_key(key) if key and len(key) <= _LONGEST_KEY else {}
+        context = {} if not key else self._of_key(key) if len(key) <= MAX_TAG else self._read_key(key)
         if value is None:
             reader.read([], context)
             reader.is_expected = True
@@ -218,7 +217,9 @@ class Translator:
             # A table's primary key, which may hold the machine's column.
             columns = self._reader.paths.columns
             roles = ((columns.get(self._names.field(name) or ""), part) for name, part in held.items())
-            return {role: part for role, part in roles if role and isinstance(part, str | int)}
+            return {
+                role: str(part)[: MAX_TAG + 1] for role, part in roles if role and isinstance(part, str | int)
+            }
         if not isinstance(held, str | int):
             return {}
         parts = self._reader.paths.parts(text := str(held)[: MAX_TAG + 1])

@@ -13,11 +13,13 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from modewatch.models.schema.layout import Layout
 from modewatch.models.schema.spelling import listed
+from modewatch.service.client.connection import Interrupted
 from modewatch.service.client.consumer import Offset
 from modewatch.service.messages.envelopes import Messages, Parcel, Place
 from modewatch.service.messages.routing import Router
@@ -94,10 +96,14 @@ class Intake:
 
     def take(self) -> Taken:
         """What to commit next. It may be nothing."""
-        self._watch()
+        # A question to the broker can be asked again. The session sees to one that stays away.
+        with suppress(Interrupted):
+            self._watch()
         self._fetch(0.0)
+        with suppress(Interrupted):
+            self._move_horizon()
         lanes, events, counts = list(self._lanes.values()), list[FlatEvent](), [0] * len(self._lanes)
-        if horizon := self._horizon or self._new_horizon():
+        if horizon := self._horizon:
             self._fill(horizon)
             events, counts = next_events(
                 lanes, [horizon.ends[place] for place in self._lanes], horizon.arrived_by
@@ -136,6 +142,16 @@ class Intake:
         for place, position in self._reader.positions().items():
             self._lanes[place].add(fetched.get(place, ()), position, now)
 
+    def _move_horizon(self) -> None:
+        horizon = self._horizon = self._horizon or self._new_horizon()
+        if horizon and horizon.unrouted:
+            admin, group = self._session.admin, self._session.settings.topic_prefix
+            consumed = admin.group_offsets(group, self._events, horizon.unrouted)
+            left = {at: end for at, end in horizon.unrouted.items() if consumed.get(at, 0) < end}
+            complete = {*map(self._lane_after, horizon.unrouted)} - {*map(self._lane_after, left)}
+            horizon.ends.update(admin.bounds(complete))
+            horizon.unrouted = left
+
     def _new_horizon(self) -> _Horizon | None:
         arrived_by = time.monotonic() - _GRACE_SECONDS
         if not any(lane.events and lane.arrivals[0] <= arrived_by for lane in self._lanes.values()):
@@ -159,14 +175,6 @@ class Intake:
         return Place(self._rerouted, partition % self._counts[self._rerouted])
 
     def _fill(self, horizon: _Horizon) -> None:
-        admin = self._session.admin
-        if horizon.unrouted:
-            consumed = admin.group_offsets(
-                self._session.settings.topic_prefix, self._events, horizon.unrouted
-            )
-            before = set(map(self._lane_after, horizon.unrouted))
-            horizon.unrouted = {at: end for at, end in horizon.unrouted.items() if consumed.get(at, 0) < end}
-            horizon.ends.update(admin.bounds(list(before - set(map(self._lane_after, horizon.unrouted)))))
         deadline = time.monotonic() + _FILL_SECONDS
         # An end that is held back by an open transaction is waited for only while the others make progress.
         while time.monotonic() < deadline and any(

@@ -1,6 +1,7 @@
 """The service's topics: creating them, and checking that they still fit together."""
 
 import time
+from contextlib import suppress
 
 from modewatch.models.errors import InputError
 from modewatch.service.client.admin import Admin, denied
@@ -46,7 +47,7 @@ def ensure_topics(admin: Admin, settings: ServeSettings) -> tuple[int, dict[str,
         admin.create(topic, partitions, wanted[topic])
     counts = _counts(admin, list(wanted))
     # Otherwise the first episode, perhaps weeks from now, would stop the service.
-    if unwritable := admin.unwritable(list(wanted)):
+    if unwritable := admin.forbidden(list(wanted), "WRITE"):
         raise denied(unwritable[0])
 
     def state_fits() -> bool:
@@ -79,19 +80,20 @@ def ensure_ways_in(admin: Admin, settings: ServeSettings, partitions: int) -> di
     Without sources it can do without either, and then rejects the events that it cannot reroute.
     """
     events, rerouted = settings.topic("events"), settings.topic("rerouted")
-    if admin.unwritable([events]):
+    if admin.forbidden([events], "WRITE"):
         if settings.source:
             raise denied(events)
         return {}
     if partitions == 1:
         return {events: partitions}
-    try:
+    with suppress(InputError):
         if rerouted not in admin.partition_counts([rerouted]):
             admin.create(rerouted, partitions, {"cleanup.policy": "delete"})
-        if not admin.unwritable([rerouted]) and admin.cleanup_policy(rerouted) in (None, "delete"):
+        if not admin.forbidden([rerouted], "READ", "WRITE") and admin.cleanup_policy(rerouted) in (
+            None,
+            "delete",
+        ):
             return {events: partitions, **_counts(admin, [rerouted])}
-    except InputError:
-        pass
     return {events: partitions}
 
 

@@ -163,6 +163,22 @@ def test_several_columns_name_the_machine_and_the_time():
     assert (moment, destination.key, json.loads(flat)["die"]) == (NOON, b"a%2Fb", "2")
 
 
+def test_the_models_columns_win_over_a_formats_own_names():
+    layout = LAYOUT.changed(machine=("host",), time=("time",), timestamps=False)
+    assert events(translate("influx", b"m,host=p1 time=7,flow=1 %d" % MS, layout=layout))[0][:2] == (
+        "p1",
+        7 - NOON,
+    )
+    value = {"unit": "p1", "day": "2025-01-06", "time": "12:00", "flow": 1}
+    assert events(translate("flat", value, layout=LAYOUT.changed(time=("day", "time"))))[0][:2] == ("p1", 0)
+
+
+def test_a_gateways_state_that_is_named_like_a_kind_is_no_maintenance():
+    lines = (b"clean=true", b'type="clean",speed=3', b'part="A7"', b'type="clean"', b'part="seal"')
+    found = events(translate("influx", *(b"m,host=gw %b %d" % (line, MS) for line in lines)))
+    assert [fields for _, _, fields in found] == [{"maintenance": ["clean"]}, {"maintenance": ["part:seal"]}]
+
+
 MAPPING = """
 records = ["lines", "samples"]
 pattern = 'plant/(?P<machine>[^/]+)/.*'
@@ -192,9 +208,9 @@ def test_a_mapping_file_reads_nested_lists_with_renamed_tags_and_the_machine_in_
 
 def test_a_mapping_file_extends_a_format_with_a_nested_sensor_and_constants(tmp_path):
     (path := tmp_path / "plant.toml").write_text(
-        'extends = "connect"\nrename = { "drive.t" = "temp" }\nconstants = { unit = "p1" }'
+        'extends = "connect"\nrename = { "drive.t" = "temp" }\nconstants = { unit = "p1", flow = 1.5 }'
     )
-    value = {"before": ROW, "after": {"at": ISO, "flow": 1.5, "drive": {"t": 60}}}
+    value = {"before": ROW, "after": {"at": ISO, "drive": {"t": 60}}}
     assert events(translate(path, value)) == [("p1", 0, BOTH)]
 
 
