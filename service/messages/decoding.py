@@ -1,8 +1,7 @@
 """From messages to events. Each message is decoded alone, so a bad one cannot disturb its neighbours."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
@@ -17,7 +16,7 @@ from modewatch.models.schema.fills import Fills
 from modewatch.models.schema.layout import Layout
 from modewatch.models.schema.quality import MessageFlags
 from modewatch.models.schema.readings import is_missing
-from modewatch.models.schema.spelling import as_text, is_group, listed, name_key, quoted
+from modewatch.models.schema.spelling import is_group, listed, quoted
 from modewatch.service.messages.envelopes import Messages, Unreadable
 from modewatch.service.messages.fields import (
     UNREADABLE,
@@ -26,6 +25,7 @@ from modewatch.service.messages.fields import (
     is_plain_number,
     time_reader,
 )
+from modewatch.service.messages.names import Names
 from modewatch.service.messages.routing import Rejection, Router
 from modewatch.service.status import Reason
 
@@ -63,8 +63,7 @@ class Decoder:
         self._validator = event_validator(layout)
         self._read_time = time_reader(layout)
         self._known = frozenset(fields.names)
-        by_key = {name_key(name): name for name in (layout.tag, layout.value, *fields.names)}
-        self._field = lru_cache(maxsize=4096)(lambda name: by_key.get(name_key(name)))
+        self._names = Names(layout)
         self._measured, self._facts = layout.measured, FactTable(layout)
         self._fills, self._flags = Fills(layout), MessageFlags(layout, fields.readings)
         self._plain = np.array([is_plain_number(layout.columns[c], layout) for c in self._measured], np.bool_)
@@ -82,6 +81,7 @@ class Decoder:
             chunk = messages.take(slice(start, start + _CHUNK))
             parsed, unknown_here = self._parse(chunk.values, start, found)
             unknown += unknown_here
+            flawed |= self._find_nested(parsed, start) if unknown_here else {}
             flawed |= self._read_numbers(parsed, start, found)
             flawed |= self._read_codes(parsed, start, found)
             self._read_machines(parsed, chunk, start, found)
@@ -193,25 +193,31 @@ class Decoder:
         found.later_times.update((start + at, later[at]) for at in np.flatnonzero(later > earlier).tolist())
 
     def _with_other_fields(self, event: Event, value: Any) -> Event:
-        """Take in the long form, quality flags, and known names in another spelling."""
+        """Take in the long form, quality flags, an events file's columns, and names in another spelling."""
         others = event.keys() - self._known
-        if not any(
-            len(name) <= 256 and (self._field(name) or self._flags.role(name, False)) for name in others
-        ):
+        is_flagged = any(len(name) <= 256 and self._flags.role(name, False) for name in others)
+        if not (is_flagged or self._names.resolves_any(others)):
             return event
-        given = from_json(value)
-        named = {self._field(name[:256]) or name: held for name, held in given.items()}
-        tag, reading, long = self._layout.tag, self._layout.value, None
-        if tag in named.keys() - self._known and reading in named.keys() - self._known:
-            name = as_text(named.pop(tag))[:256]
-            long = self._field(name) or name
-            named[long] = named.pop(reading)
+        named, long = self._names.as_fields(from_json(value))
         for name in sorted(named.keys() - self._known):
             if (bad := self._flags.bad_readings(name, named[name], long)) is not None:
                 del named[name]
                 # An infinite number is no reading.
                 named.update(dict.fromkeys(self._known.intersection(bad, named), "inf"))
         return cast(Event, self._validator.validate_python(named))
+
+    def _find_nested(self, parsed: list[Event], start: int) -> dict[int, Rejection]:
+        """A nested sensor is reported rather than read, since it may as well be a setpoint or a limit."""
+        flawed, width = {}, len(self._known)
+        for row, event in enumerate(parsed, start):
+            for name, held in islice(event.items(), width, None):
+                if isinstance(held, dict | list) and (sensor := self._names.nested_sensor(held)):
+                    flawed[row] = Rejection(
+                        Reason.BAD_VALUE,
+                        f"{quoted(sensor)} is inside {quoted(name)}, and an event is flat. The other fields "
+                        "count. To read it, send such messages to a --source with a mapping file.",
+                    )
+        return flawed
 
     def _explain(self, error: Exception, value: bytes | None = None) -> Rejection:
         if isinstance(error, Rejection):

@@ -1,5 +1,6 @@
 """What a name in a message stands for: a field of an event, or a column of the training's events files."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -17,10 +18,11 @@ class Names:
     def __init__(self, layout: Layout) -> None:
         self._layout, self.fields = layout, Fields.of(layout)
         self._fields = {name_key(name): name for name in self.fields.names}
-        self._sensors = {*self.fields.readings, self.fields.marks}
+        self._sensors = {*self.fields.readings, *self.fields.codes, self.fields.marks}
         self._groups = {name_key(kind).partition(GROUP_SEPARATOR)[0] for kind in layout.kinds}
         self._long_form = {name_key(name): name for name in (layout.tag, layout.value)}
         self._key = lru_cache(maxsize=4096)(name_key)
+        self._resolvable = lru_cache(maxsize=4096)(self._is_resolvable)
 
     def field(self, name: str) -> str | None:
         """The event's field of this name, in any spelling."""
@@ -52,24 +54,32 @@ class Names:
         known = [kind for kind in names if find_kind(kind, self._layout.kinds) is not None]
         return [kind for kind in known if alone or GROUP_SEPARATOR in kind]
 
-    def as_fields(self, given: dict[str, Any]) -> dict[str, Any]:
-        """A flat message with the model's spelling of each name, and its long form and kinds resolved."""
+    def resolves_any(self, names: Iterable[str]) -> bool:
+        """Whether `as_fields` could make something of a message that has these unknown names."""
+        return any(len(name) <= MAX_FIELD_NAME and self._resolvable(name) for name in names)
+
+    def _is_resolvable(self, name: str) -> bool:
+        return bool(self.field(name)) or self._key(name) in self._long_form or self.may_name_kinds(name)
+
+    def as_fields(self, given: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+        """A flat message in the model's spelling, with its kinds resolved, and its long form's tag."""
         named = {
             self.field(name) or self._long_form.get(self._key(name[:MAX_FIELD_NAME]), name): v
             for name, v in given.items()
         }
-        tag, value, tagged = self._layout.tag, self._layout.value, False
+        tag, value, tagged = self._layout.tag, self._layout.value, None
         if {tag, value} <= named.keys() - self.fields.names:
-            name, tagged = as_text(named.pop(tag))[:MAX_FIELD_NAME], True
-            named[self.field(name) or name] = named.pop(value)
+            name = as_text(named.pop(tag))[:MAX_FIELD_NAME]
+            tagged = self.field(name) or name
+            named[tagged] = named.pop(value)
         if columns := list(filter(self.may_name_kinds, named)):
             read = {name for name, held in named.items() if held is not None} - {self.fields.marks}
-            alone = not tagged and self._sensors.isdisjoint(read)
+            alone = tagged is None and self._sensors.isdisjoint(read)
             for name in columns:
                 if kinds := self.kinds(name, named[name], alone):
                     del named[name]
                     self.add_kinds(named, kinds)
-        return named
+        return named, tagged
 
     def add_kinds(self, fields: dict[str, Any], kinds: list[str]) -> None:
         given = fields.get(self.fields.marks, [])

@@ -1,6 +1,7 @@
 """Which key and partition are a machine's own, so that one replica sees all of its messages."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 from modewatch.models.schema.layout import MACHINE_SEPARATOR, Layout
@@ -34,7 +35,7 @@ class Router(dict[Route, str]):
         """`hash_key` is the producers' own, and matters only with several partitions."""
         self.partitions = partitions
         self.parts = max(len(layout.machine), 1)
-        self._hash = hash_key
+        self._hash = lru_cache(maxsize=_REMEMBERED)(hash_key)
 
     def family(self, machine: str) -> str:
         return machine.partition(MACHINE_SEPARATOR)[0] if self.parts > 1 else machine

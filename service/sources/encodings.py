@@ -114,7 +114,7 @@ def _scaled(unscaled: bytes, scale: Any) -> float:
     return float(f"{int.from_bytes(unscaled, signed=True)}e{-int(scale)}")
 
 
-def _avro_decimal(unscaled: bytes, schema: dict[str, Any], _: object) -> float:
+def _avro_decimal(unscaled: bytes, schema: Any, _: object) -> float:
     return _scaled(unscaled, schema.get("scale", 0))
 
 

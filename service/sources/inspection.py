@@ -22,7 +22,7 @@ from modewatch.service.status import Reason
 _PAUSE_SECONDS = 0.02
 
 
-class Trial(NamedTuple):
+class FormatTrial(NamedTuple):
     """A sample, read by one format."""
 
     translated: Translated
@@ -37,7 +37,7 @@ class Trial(NamedTuple):
         return int(used), -len(self.rejections)
 
 
-def try_format(form: Format, sample: Messages, layout: Layout, settings: SourceSettings) -> Trial:
+def try_format(form: Format, sample: Messages, layout: Layout, settings: SourceSettings) -> FormatTrial:
     """The sample's offsets must be its positions."""
     router = Router(layout)
     translator = Translator(form, encoding_of(form.encoding, settings), layout, router)
@@ -48,7 +48,7 @@ def try_format(form: Format, sample: Messages, layout: Layout, settings: SourceS
     flat = Messages(0, range(len(events)), [event[3].key for event in events], [event[4] for event in events])
     decoded = Decoder(layout, router).decode(flat)
     later = {events[at][2]: rejection for at, rejection in decoded.rejections.items()}
-    return Trial(translated, decoded, later | translated.rejections)
+    return FormatTrial(translated, decoded, later | translated.rejections)
 
 
 def inspect(
@@ -79,7 +79,7 @@ def inspect(
         yield f"The newest message: {_shown(sample, len(sample.offsets) - 1)}"
 
 
-def _read(trial: Trial, layout: Layout) -> Iterator[str]:
+def _read(trial: FormatTrial, layout: Layout) -> Iterator[str]:
     events, machines = trial.decoded.events, trial.decoded.machines
     yield f"\nRead: {counted(len(machines), 'event')}"
     if not machines:
@@ -87,8 +87,10 @@ def _read(trial: Trial, layout: Layout) -> Iterator[str]:
     yield f"  machines     {len(set(machines)):,}: {listed(sorted(set(machines)), 6)}"
     if layout.time and len(times := np.delete(events.time, [*trial.decoded.retirements, *trial.decoded.off])):
         yield f"  times        {format_time(times.min(), layout)} to {format_time(times.max(), layout)}"
-    readings = np.count_nonzero(~np.isnan(events.values), axis=0).tolist()
-    sensors = dict(zip((column.name for column in layout.columns), readings, strict=True))
+    sensors = dict.fromkeys(layout.sources, 0)
+    for column, count in zip(layout.columns, np.count_nonzero(~np.isnan(events.values), axis=0), strict=True):
+        if column.source in sensors:
+            sensors[column.source] += int(count)
     kinds = {kind: int(np.count_nonzero(events.marks >> bit & 1)) for bit, kind in enumerate(layout.kinds)}
     for title, counts in (("readings", sensors), ("maintenance", kinds)):
         if any(counts.values()):
@@ -97,7 +99,7 @@ def _read(trial: Trial, layout: Layout) -> Iterator[str]:
         yield f"  not seen     {listed(absent)}"
 
 
-def _not_read(trial: Trial, sample: Messages) -> Iterator[str]:
+def _not_read(trial: FormatTrial, sample: Messages) -> Iterator[str]:
     translated, lines = trial.translated, []
     if translated.unknown:
         lines.append(f"  unknown to the model: {_counts(translated.unknown, most=12)}")

@@ -10,6 +10,7 @@ import numpy as np
 
 from modewatch.service.messages.envelopes import Messages
 from modewatch.service.messages.routing import Rejection
+from modewatch.service.sources.forwarding import Forwarder
 from modewatch.service.sources.merging import merge
 from modewatch.service.sources.registry import RegistryAway
 from modewatch.service.sources.translation import TIMELESS, FlatEvent, Translator
@@ -58,7 +59,7 @@ class Lane:
     """One partition of a source."""
 
     def __init__(
-        self, topic: str, partition: int, translator: Translator, start: Bookmark, room: int
+        self, topic: str, partition: int, translator: Translator | Forwarder, start: Bookmark, room: int
     ) -> None:
         self.topic, self.partition, self._translator, self.room = topic, partition, translator, room
         self._start = start

@@ -49,7 +49,7 @@ class Slot:
         """Whether an object here is just a step on the way to other paths."""
 
 
-class Paths:
+class MessagePaths:
     def __init__(self, form: Format, layout: Layout, names: Names) -> None:
         self._format, self._names, fields = form, names, names.fields
         self.quality = ("quality",) if form.quality is None else form.quality

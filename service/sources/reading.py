@@ -14,7 +14,7 @@ from modewatch.models.schema.spelling import as_text, name_key, quoted
 from modewatch.service.messages.names import Names
 from modewatch.service.messages.routing import Rejection
 from modewatch.service.sources.formats import VALUE, Format
-from modewatch.service.sources.paths import Paths, Slot, Tag
+from modewatch.service.sources.paths import MessagePaths, Slot, Tag
 from modewatch.service.status import Reason
 
 Context: TypeAlias = dict[str, Any]
@@ -47,7 +47,7 @@ class MessageReader:
 
     def __init__(self, form: Format, layout: Layout, names: Names) -> None:
         self._format, self._names = form, names
-        self.paths = Paths(form, layout, names)
+        self.paths = MessagePaths(form, layout, names)
         self._values = frozenset({*form.value, VALUE})
         self._qualities = frozenset(self.paths.quality)
         self._verdict = lru_cache(maxsize=256, typed=True)(partial(_verdict, form))

@@ -24,7 +24,8 @@ from modewatch.service.client.consumer import Offset
 from modewatch.service.messages.envelopes import Messages, Parcel, Place
 from modewatch.service.messages.routing import Router
 from modewatch.service.sources.encodings import JsonEncoding
-from modewatch.service.sources.formats import Format, load_format
+from modewatch.service.sources.formats import Format
+from modewatch.service.sources.forwarding import Forwarder
 from modewatch.service.sources.lanes import Bookmark, Lane, Reject, next_events
 from modewatch.service.sources.translation import FlatEvent, Translator
 from modewatch.service.status import Counters, SourceHealth
@@ -73,13 +74,15 @@ class Intake:
         """To be made while the member's partitions are paused."""
         self._session, self._complain = session, complain
         self._events, self._rerouted = (session.settings.topic(role) for role in ("events", "rerouted"))
+        translators: dict[str, Translator | Forwarder] = {
+            topic: Translator(*reading, layout, router) for topic, reading in formats.items()
+        }
         if session.may_reroute:
-            formats = formats | {self._rerouted: (load_format("flat"), JsonEncoding())}
-        self._topics = list(formats)
+            translators[self._rerouted] = Forwarder(layout, router)
+        self._topics = list(translators)
         self._counts = session.admin.partition_counts(self._topics)
         places = [Place(topic, at) for topic, count in self._counts.items() for at in range(count)]
         self._committed = self._find_starts(places)
-        translators = {topic: Translator(*formats[topic], layout, router) for topic in self._counts}
         self._lanes = {
             place: Lane(*place, translators[place.topic], start, _LEAST_LANE_BYTES)
             for place, start in self._committed.items()

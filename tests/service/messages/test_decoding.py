@@ -98,6 +98,37 @@ def test_a_bad_value_is_reported_and_the_events_other_fields_count():
     assert decoded.events.marks.tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("nested", [{"a": [{"VALVE": "shut"}]}, [{"tag": "valve", "value": "shut"}]])
+def test_a_nested_sensor_is_reported_and_the_other_fields_count(nested):
+    decoded = decode(SOUND | {"drive": nested}, SOUND | {"drive": {"time": 1}})
+    assert {at: "'valve' is inside 'drive'" in why.detail for at, why in decoded.rejections.items()} == {
+        0: True
+    }
+    np.testing.assert_array_equal(decoded.events.values, [[1.5, NAN]] * 2)
+
+
+@pytest.mark.parametrize(
+    ("fields", "marks", "reasons"),
+    [
+        ({"Part": "seal"}, [1], []),
+        ({"failure": "seal", "flow": 1, "maintenance": "clean"}, [6], []),
+        ({"tag": "failure", "value": "seal"}, [2], []),
+        ({"action": "clean"}, [4], []),
+        ({"clean": 1}, [4], []),
+        ({"type": "clean", "clean": True, "part": "A7", "flow": 1}, [0], []),
+        ({"part": "belt"}, [], ["bad_value"]),
+    ],
+)
+def test_maintenance_may_be_spelled_as_a_row_of_an_events_file(fields, marks, reasons):
+    decoded = decode(
+        {"time": NOON} | fields, layout=LAYOUT.changed(kinds=("part:seal", "failure:seal", "clean"))
+    )
+    assert (decoded.events.marks.tolist(), [why.reason for why in decoded.rejections.values()]) == (
+        marks,
+        reasons,
+    )
+
+
 def test_a_machine_is_named_by_a_number_or_by_the_key_alone():
     decoded = decode(
         SOUND | {"machine": 7.0}, SOUND | {"machine": "007"}, {"time": NOON, "flow": 1}, key=b"k"

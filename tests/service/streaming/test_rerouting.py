@@ -10,9 +10,12 @@ from modewatch.service.fleet.served_model import ServedModel
 from modewatch.service.messages.detours import Detours
 from modewatch.service.messages.envelopes import OWN_MARK, Messages
 from modewatch.service.messages.routing import Router
+from modewatch.service.sources.forwarding import Forwarder
+from modewatch.service.sources.translation import TIMELESS
 from modewatch.service.streaming import rerouting
 from modewatch.service.streaming.takeover import OwnedPartition
 from tests.service.bench import at
+from tests.service.sources.plant import LAYOUT, NOON, reasons
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +34,8 @@ class Partition:
         values = [mark + json.dumps(at(offset)).encode() for offset in offsets]
         done = self._rerouter.process([Messages(self.number, offsets, keys, values)], 10, caught_up)
         self.owned.offset, self.owned.detours = offsets.stop, done.detours[self.number]
-        reasons = [each.reason for _, result in done.results for each in result.rejections.values()]
-        return [offset for messages in done.rerouted for offset in messages.offsets], reasons
+        rejects = [each.reason for _, result in done.results for each in result.rejections.values()]
+        return [offset for messages in done.rerouted for offset in messages.offsets], rejects
 
 
 def test_a_stray_takes_its_neighbours_along_until_a_quiet_while_has_passed(engine, monkeypatch):
@@ -46,6 +49,22 @@ def test_a_stray_takes_its_neighbours_along_until_a_quiet_while_has_passed(engin
     assert partition.send(b"a") == ([], [])
     assert partition.send(b"a", caught_up=False) == ([], [])
     assert Detours.from_note("id@topic" + partition.owned.detours.note) == Detours((1, 6))
+
+
+def test_an_event_comes_back_unchanged_under_a_key_that_names_the_same_machine():
+    layout = LAYOUT.changed(machine=("unit", "die"))
+    values = [
+        b'{"unit":"p","die":1,"at":%d,"flow":1,"temp":"hot"}' % NOON,
+        None,
+        b'{"unit":"p","die":1,"at":%d}' % NOON,
+    ]
+    sent = Messages(0, range(3), [b"gateway", b"p/2", None], values)
+    done = Forwarder(layout, Router(layout)).translate(sent)
+    assert [(time, to.key, value) for time, _, _, to, value in done.events] == [
+        (NOON, b"p", OWN_MARK + values[0]),
+        (TIMELESS, b"p/2", None),
+    ]
+    assert reasons(done) == {2: "empty"}
 
 
 def test_a_copy_is_never_rerouted_and_nor_is_anything_without_permission(engine):
