@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BeforeValidator, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, ValidationError, field_validator
 
 from modewatch.models.errors import InputError
 from modewatch.models.records import Record, require
@@ -21,7 +21,7 @@ _TOPIC = re.compile(r"[A-Za-z0-9_.-]{1,249}")
 
 Scalar = bool | int | float | str
 _one_or_more = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
-Alternatives = Annotated[tuple[str, ...], _one_or_more]
+Alternatives = Annotated[tuple[Annotated[str, Field(min_length=1)], ...], _one_or_more]
 
 
 class Format(Record):

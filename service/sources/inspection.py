@@ -68,7 +68,9 @@ def inspect(
     yield from _read(trials[shown], layout)
     yield from _not_read(trials[shown], sample)
     yield ""
-    if fits:
+    if fits and (rejected := len(trials[best].rejections)):
+        yield f"{best} fits best, with {counted(rejected, 'message')} rejected: --source {source.topic}:{best}"
+    elif fits:
         yield f"{best} fits best. Serve with: --source {source.topic}:{best}"
     elif absence := trials.get("avro", trials[shown]).translated.waits_for:
         yield f"The schema registry did not answer: {absence}."

@@ -4,6 +4,7 @@ Every object is read alike. It may say whose readings it holds and of when, and 
 that. It may hold readings by name, one reading as a tag and a value, and further such objects.
 """
 
+import json
 import re
 from functools import lru_cache, partial
 from typing import Any, TypeAlias
@@ -13,7 +14,7 @@ from modewatch.models.schema.marks import KIND_COLUMNS
 from modewatch.models.schema.spelling import as_text, name_key, quoted
 from modewatch.service.messages.names import Names
 from modewatch.service.messages.routing import Rejection
-from modewatch.service.sources.formats import VALUE, Format
+from modewatch.service.sources.formats import HERE, VALUE, Format
 from modewatch.service.sources.paths import MessagePaths, Slot, Tag
 from modewatch.service.status import Reason
 
@@ -169,10 +170,11 @@ class MessageReader:
         return type(held) is dict and not self._values.isdisjoint(held)
 
     def _report_hidden(self, path: str) -> None:
+        places = json.dumps([*self._format.readings, path.rpartition(".")[0][:200] or HERE])
         self.report(
             Reason.BAD_VALUE,
             f"{quoted(path)} names a sensor where this format reads none. Choose another format, or "
-            "name its place under readings or ignore in a mapping file.",
+            f"give a mapping file with readings = {places}, or with its path under ignore.",
         )
 
     def _take(self, found: _Object, under: Slot | None, node: dict[str, Any]) -> Context:

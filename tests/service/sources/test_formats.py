@@ -222,6 +222,7 @@ def test_a_mapping_file_extends_a_format_with_a_nested_sensor_and_constants(tmp_
         ("pattern = '(a'", "regular expression"),
         ("pattern = '(?P<press>a)'", "name its groups"),
         ('extends = "mqtt"', "extends must be"),
+        ('time = ""', "at least 1"),
         ("machine: a", "line 1"),
         ('[rename]\na.b = "flow"', "in quotes"),
     ],
