@@ -107,6 +107,7 @@ def kill_run(broker, way, log, options):
     with ExitStack() as stack:
         replicas = [stack.enter_context(topics.serve(options.model, *serving)) for _ in range(2)]
         for _ in range(options.kills):
+            replicas[0].ready()
             written = topics.offsets("events")
             replicas[0].until(lambda w=written: topics.offsets("events") != w or _is_done(topics, way, total))
             time.sleep(draw.uniform(0, 0.2))

@@ -65,7 +65,7 @@ _TELEGRAF = {
 }
 _CONNECT = {
     "records": ["payload", "after"],
-    "ignore": ["schema.*", "before.*", "source.*", "transaction.*"],
+    "ignore": ["schema.*", "before.*", "source.*", "transaction.*", "op", "ts_ms", "ts_us", "ts_ns"],
 }
 _BUILT_IN: dict[str, dict[str, Any]] = {
     "flat": {},

@@ -97,7 +97,7 @@ class Lane:
         return Bookmark(offset, time, rank) if begun else Bookmark(offset)
 
     def is_behind(self, end: float) -> bool:
-        return self._translated < end
+        return self.fetched < end or not self.wants_more
 
     def add(self, fetched: Sequence[Messages], position: int, now: float) -> None:
         self._untranslated += (messages for messages in fetched if messages.offsets)

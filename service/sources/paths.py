@@ -98,7 +98,7 @@ class MessagePaths:
             slot.role = path
         elif column:
             slot.role, slot.tag = column, tag if among_readings else None
-        elif self._ignored(path):
+        elif self._is_ignored(path):
             slot.tag = Tag(ignored=True)
         elif is_read and not tag.field and name_key(name) in self._long_form:
             slot.role = self._long_form[name_key(name)]
@@ -110,10 +110,13 @@ class MessagePaths:
         else:
             slot.hides = self._names.is_sensor(name) and not (slot.records or path in form.readings)
 
+    def _is_ignored(self, name: str) -> bool:
+        return bool(self._ignored(name)) and not self._names.field(name)
+
     def _tag(self, name: str) -> Tag:
         if len(name) > MAX_TAG:
             return Tag()
-        if self._ignored(name):
+        if self._is_ignored(name):
             return Tag(ignored=True)
         parts = {} if self._names.field(name) else self.parts(name)
         rest, machine = parts.get("tag"), parts.get("machine")

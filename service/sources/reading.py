@@ -107,7 +107,7 @@ class MessageReader:
         if self._format.skip_unknown and (len(context) > len(outer) or found.inner):
             self.is_expected = True
         shared: Context = {}
-        if fields or found.named or found.values or under:
+        if fields or found.named or found.values or not found.inner:
             if self._qualities.isdisjoint(context) or self._is_good(context, bool(under or found.values)):
                 shared = self._take(found, under, node)
             else:
@@ -152,7 +152,7 @@ class MessageReader:
 
     def _gather_below(self, slot: Slot, held: Any, found: _Object) -> None:
         if slot.closed:
-            self.is_expected |= slot.path != "schema"
+            self.is_expected = True
         elif slot.records or (slot.tag and ((slot.tag.field and not slot.role) or self._is_value(held))):
             found.inner.append((slot, held))
         elif slot.hides:
@@ -193,17 +193,19 @@ class MessageReader:
         if fields:
             self._pieces.append((context, fields, None))
         value = first_of(found.values, self._format.value) if found.values else None
-        if value is None:
-            if under and under.tag and under.tag.field and not (found.inner or self._lacks_value(node)):
-                self.report(Reason.BAD_VALUE, f"{quoted(under.path)} holds no value that this format reads.")
+        if value is None and (fields or found.inner):
             return {}
         name = under.path if under else first_of(context, self._format.tag)
         if name is None:
-            if not fields:
+            if value is not None and not fields:
                 self.report(Reason.BAD_VALUE, "it has a value, but no tag that says of which sensor.")
             return {}
         name = name if type(name) is str else as_text(name)
         tag = under.tag if under and under.tag else self.paths.tag(name)
+        if value is None:
+            if tag.field and (found.values or not self._lacks_value(node)):
+                self.report(Reason.BAD_VALUE, f"{quoted(name)} holds no value that this format reads.")
+            return {}
         if role := self.paths.columns.get(tag.field or ""):
             return {} if tag.machine else {role: _as_role(value)}
         self._add(tag, name, value, context)

@@ -108,7 +108,7 @@ class Translator:
         return done
 
     def _explain_nothing(self, done: Translated) -> None:
-        if self._reader.is_expected:
+        if self._reader.is_expected and (self._format.skip_unknown or not self._reader.unknown):
             done.skipped += 1
         else:
             self._reader.report(

@@ -119,6 +119,8 @@ def test_deletions_keep_alives_and_other_equipment_are_skipped(name, value):
         ("flat", ROW | {"unit": [1]}, "bad_machine", 0),
         ("flat", ROW | {"valve": "x" * 70_000}, "too_large", 0),
         ("flat", {"unit": "p1", "at": ISO, "speed": 1}, "empty", 0),
+        ("kepware", {"values": [{"id": "flow", "val": 1, "t": MS}]}, "bad_value", 0),
+        ("connect", {"after": {"unit": "p1", "at": ISO, "job": "clean"}, "op": "c"}, "empty", 0),
         ("telegraf", ROW, "bad_value", 0),
         ("telegraf", {"unheard": "of"}, "empty", 0),
         ("influx", b"m flow=1 %d\nm flow=\n" % MS, "malformed", 1),
