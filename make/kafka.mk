@@ -47,7 +47,7 @@ bench-formats: $(PRINTER_MODEL) $(KAFKA)
 	$(STREAMING).sources $< $(ARGS)
 
 bench-format-kills: $(PRINTER_MODEL) $(KAFKA)
-	$(STREAMING).sources $< --machines 100 --events 100000 --kills 3 $(ARGS)
+	$(STREAMING).sources $< --machines 100 --events 150000 --kills 3 $(ARGS)
 
 bench-latency: $(PRINTER_MODEL) $(KAFKA)
 	$(STREAMING).latency $< $(ARGS)

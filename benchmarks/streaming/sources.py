@@ -5,10 +5,12 @@ import random
 import tempfile
 import time
 from contextlib import ExitStack
+from itertools import count
 from pathlib import Path
 from statistics import median
 
 from confluent_kafka import Producer
+from kafka.protocol.consumer import OffsetSpec
 
 from benchmarks.streaming.workload import PARTITIONS, cpu_seconds, print_table, simulate
 from tests.broker import Broker
@@ -22,7 +24,9 @@ SESSION_SECONDS = 3
 def send(topics, role, messages, partitioner="consistent_random"):
     """With librdkafka, whose default partitioner is not the service's."""
     settings = {"bootstrap.servers": topics.broker.address, "partitioner": partitioner}
-    producer = Producer(settings | {"enable.idempotence": True, "queue.buffering.max.messages": 0})
+    producer = Producer(
+        settings | {"enable.idempotence": True, "queue.buffering.max.messages": 0, "log_level": 3}
+    )
     for key, value in messages:
         producer.produce(topics[role], value, key)
     assert producer.flush(120) == 0
@@ -106,14 +110,13 @@ def kill_run(broker, way, log, options):
     total, midway = sum(topics.offsets(way.role).values()), 0
     with ExitStack() as stack:
         replicas = [stack.enter_context(topics.serve(options.model, *serving)) for _ in range(2)]
-        for _ in range(options.kills):
-            replicas[0].ready()
-            written = topics.offsets("events")
-            replicas[0].until(lambda w=written: topics.offsets("events") != w or _is_done(topics, way, total))
-            time.sleep(draw.uniform(0, 0.2))
-            midway += not _is_done(topics, way, total)
-            victim = next((at for at in range(2) if replicas[at].total("partition_info", partition="0")), 0)
+        for kill in range(options.kills):
+            victim = until(lambda: [at for at in range(2) if _reads_sources(replicas[at])])[0]
+            _await_writes(topics, lambda: _is_done(topics, way, total))
+            # Most strike at once, inside the transaction. The others strike anywhere.
+            time.sleep(draw.uniform(0, 0.5) * (kill % 3 == 2))
             replicas[victim].kill()
+            midway += not _is_done(topics, way, total)
             replicas[victim] = stack.enter_context(topics.serve(options.model, *serving))
         topics.caught_up(replicas[0], *roles)
     difference = topics.difference_from_predict(options.model, log)
@@ -129,6 +132,26 @@ def kill_run(broker, way, log, options):
         len(topics.read("episodes")),
     )
     return [way.name, *(f"{figure:,}" for figure in figures), f"{difference:.0e}"]
+
+
+def _reads_sources(replica):
+    return replica.is_ready() and replica.total("source_partitions")
+
+
+def _await_writes(topics, is_done):
+    """Returns within milliseconds of the next write to the events topic."""
+    with topics.admin() as admin:
+
+        def ends():
+            found = admin.list_partition_offsets(dict.fromkeys(topics.places("events"), OffsetSpec.LATEST))
+            return sum(held.offset for held in found.values())
+
+        # A dead replica's transaction is ended with a marker in each partition.
+        enough = ends() + 2 * PARTITIONS
+        for turn in count(1):
+            if ends() > enough or (turn % 500 == 0 and is_done()):
+                return
+            time.sleep(0.001)
 
 
 def _is_done(topics, way, total):

@@ -68,10 +68,10 @@ def inspect(
     yield from _read(trials[shown], layout)
     yield from _not_read(trials[shown], sample)
     yield ""
-    if fits and (rejected := len(trials[best].rejections)):
-        yield f"{best} fits best, with {counted(rejected, 'message')} rejected: --source {source.topic}:{best}"
-    elif fits:
-        yield f"{best} fits best. Serve with: --source {source.topic}:{best}"
+    if fits:
+        rejected = len(trials[best].rejections)
+        doubt = f", but rejects {counted(rejected, 'message')}" if rejected else ""
+        yield f"{best} fits best{doubt}. Serve with: --source {source.topic}:{best}"
     elif absence := trials.get("avro", trials[shown]).translated.waits_for:
         yield f"The schema registry did not answer: {absence}."
     elif not settings.schema_registry and any(value and not value[0] for value in sample.values):

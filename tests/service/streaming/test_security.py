@@ -17,7 +17,7 @@ from modewatch.models.errors import InputError
 from modewatch.service.client import connection
 from modewatch.service.client.admin import Admin
 from modewatch.service.settings import ServeSettings
-from modewatch.service.streaming.topics import ensure_topics
+from modewatch.service.streaming.topics import ensure_topics, ensure_ways_in
 from tests.broker import make_certificate
 from tests.serving import Served, until
 
@@ -144,6 +144,22 @@ def test_a_user_who_may_not_write_episodes_is_told_at_the_start(topics, user, op
         admin.create_acls([ACL(user, "*", ACLOperation[operation], ACLPermissionType.ALLOW, topic)])
     with pytest.raises(InputError, match=f"lacks a permission on the topic {topics['episodes']}.*Write"):
         set_up(topics, sasl(topics.broker))
+
+
+@pytest.mark.parametrize(("role", "operation"), [("events", "READ"), ("rerouted", "WRITE")])
+def test_a_user_who_may_not_reroute_serves_without_it_but_a_source_needs_to_write_events(
+    topics, role, operation
+):
+    topics.create(role)
+    topic = ResourcePattern(ResourceType.TOPIC, topics[role])
+    with topics.admin() as admin:
+        admin.create_acls([ACL("User:plant", "*", ACLOperation[operation], ACLPermissionType.ALLOW, topic)])
+    settings = ServeSettings(topic_prefix=topics.prefix, **sasl(topics.broker))
+    with closing(Admin(settings, 10)) as admin:
+        until(lambda: topics["rerouted"] not in ensure_ways_in(admin, settings, 3), seconds=10)
+        if role == "events":
+            with pytest.raises(InputError, match=f"lacks a permission on the topic {topics['events']}"):
+                ensure_ways_in(admin, settings.model_copy(update={"source": ("plant",)}), 3)
 
 
 def test_a_state_topic_that_would_expire_is_refused(topics):
