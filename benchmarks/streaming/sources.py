@@ -166,7 +166,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
     parser.add_argument("--ways", nargs="+", default=[STRAY, *gateways(None)])
-    for name, default in {"machines": 1000, "events": 300_000, "runs": 1, "kills": 0}.items():
+    for name, default in {"machines": 1000, "events": 200_000, "runs": 1, "kills": 0}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Broker() as broker, Registry() as registry:
