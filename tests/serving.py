@@ -261,7 +261,9 @@ class Topics:
         served.ready()
         for role in (*sources, "events"):
             self._consumed_to_its_end(served, role)
-        if self.partitions > 1 and any(self.offsets("rerouted").values()):
+        with self.admin() as admin:
+            may_reroute = self["rerouted"] in admin.list_topics()
+        if may_reroute and any(self.offsets("rerouted").values()):
             self._consumed_to_its_end(served, "rerouted")
             self._consumed_to_its_end(served, "events")
         return served

@@ -203,6 +203,8 @@ tests:
       - {series: 'modewatch_source_messages_total{job="modewatch",instance="a",topic="foreign"}', values: 0+100x90}
       - {series: 'modewatch_source_skipped_messages_total{job="modewatch",instance="a",topic="foreign"}', values: 0+100x90}
     alert_rule_test:
+      - {alertname: ModewatchSourceNotRead, eval_time: 32m, exp_alerts: []}
+      - {alertname: ModewatchSourceSkipped, eval_time: 50m, exp_alerts: []}
       - alertname: ModewatchSourceNotRead
         eval_time: 10m
         exp_alerts:

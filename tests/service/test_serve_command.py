@@ -54,7 +54,11 @@ def test_each_setting_is_an_option_and_a_variable_but_secrets_are_never_options(
     monkeypatch.setenv("MODEWATCH_HOST", "::1")
     monkeypatch.setenv("MODEWATCH_REPLAY", "a.csv,b.csv")
     options = vars(build_parser().parse_args(["serve", "model.json", "--port", "2"]))
-    assert ServeSettings.model_fields.keys() - options.keys() == {"sasl_password", "tls_key_password"}
+    assert ServeSettings.model_fields.keys() - options.keys() == {
+        "sasl_password",
+        "tls_key_password",
+        "schema_registry_password",
+    }
     settings = ServeSettings.gather(options)
     assert (settings.port, settings.host, [path.name for path in settings.replay]) == (
         2,
