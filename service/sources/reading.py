@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from modewatch.models.schema.layout import Layout
 from modewatch.models.schema.marks import KIND_COLUMNS
+from modewatch.models.schema.quality import MessageFlags
 from modewatch.models.schema.spelling import as_text, name_key, quoted
 from modewatch.service.messages.names import Names
 from modewatch.service.messages.routing import Rejection
@@ -51,6 +52,7 @@ class MessageReader:
         self.paths = MessagePaths(form, layout, names)
         self._values = frozenset({*form.value, VALUE})
         self._qualities = frozenset(self.paths.quality)
+        self._flags = MessageFlags(layout, names.fields.readings)
         self._verdict = lru_cache(maxsize=256, typed=True)(partial(_verdict, form))
         constants = {self.paths.tag(name).field or name: held for name, held in form.constants.items()}
         roles = self.paths.columns
@@ -186,8 +188,17 @@ class MessageReader:
             column = slot.tag.kinds
             if column and (kinds := self._names.kinds(column, held, self._is_alone(found, column))):
                 marks += kinds
+            elif (
+                fields
+                and not slot.tag.ignored
+                and self._flags.role(flag := slot.path.rpartition(".")[2], False)
+            ):
+                # The events topic reads it, as a log's column of flags is read.
+                fields[flag] = held
             else:
                 self._add(slot.tag, slot.path, held, context)
+        if fields and self._format.quality is None and "quality" in context:
+            fields.setdefault("quality", context["quality"])
         if marks:
             self._names.add_kinds(fields, marks)
         if fields:
@@ -237,7 +248,7 @@ class MessageReader:
 
     def _is_good(self, context: Context, single: bool) -> bool:
         if self._format.quality is None and not single:
-            # Among many readings, a field of this name may as well be the product's quality.
+            # Among many readings, it is passed on to be judged as a log's column would be.
             return True
         verdict = self._verdict(quality := first_of(context, self.paths.quality))
         if verdict is None:

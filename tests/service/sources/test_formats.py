@@ -1,6 +1,7 @@
 """Each format's messages become the same flat events, and whatever is not read is accounted for."""
 
 import json
+import math
 import time
 
 import pytest
@@ -24,7 +25,7 @@ SCHEMA = {"type": "struct", "fields": [DECIMAL, *({"field": name} for name in ("
 SOUND = [
     ("flat", b"gateway", ROW),
     ("flat", None, {"machine": "p1", "timestamp": MS, " Flow": 1.5, "TEMP": 60}),
-    ("flat", b'"p1"', {"at": ISO, "flow": 1.5, "temp": 60, "quality": "Bad"}),
+    ("flat", b'"p1"', {"at": ISO, "flow": 1.5, "temp": 60}),
     ("flat", b"p1", [{"at": ISO, "tag": name, "value": value} for name, value in BOTH.items()]),
     ("flat", b"p1", {"at": ISO, **{name: {"value": v, "quality": "Good"} for name, v in BOTH.items()}}),
     ("telegraf", b"gw", METRIC),
@@ -145,6 +146,12 @@ def test_a_long_name_that_many_readings_inherit_costs_little():
     began = time.process_time()
     assert reasons(translate("kepware", value)) == {0: "bad_machine"}
     assert time.process_time() - began < 2
+
+
+def test_a_sensors_own_flag_counts_as_in_a_log():
+    sample = messages(METRIC | {"fields": BOTH | {"temp_quality": "Bad"}})
+    trial = try_format(parse_sources(["plant:telegraf"])[0].format, sample, LAYOUT, SourceSettings())
+    assert [math.isfinite(value) for value in trial.decoded.events.values[0]] == [True, False, False]
 
 
 def test_maintenance_is_spelled_as_in_the_events_files():
