@@ -3,6 +3,7 @@
 import re
 import warnings
 from functools import lru_cache
+from itertools import product
 
 from modewatch.models.schema.spelling import name_key
 from modewatch.offline_training.logs.tables.blocks import HEADER_ROWS, ExpectedColumns
@@ -24,8 +25,25 @@ def find_separator(text: bytes, expected: ExpectedColumns) -> str:
         separator: max((_matches(line, separator, expected) for line in headers), default=0)
         for separator in ",;\t|" + " " * spaced
     }
+    rivals = [separator for separator, count in matches.items() if count and separator != " "]
+    if len(rivals) > 1 and (first := _of_first_export(top, rivals, expected)):
+        return first
     best = "".join(separator for separator, count in matches.items() if count == max(matches.values()))
     return best[0] if len(best) == 1 or not outline else _sniffed(outline, best)
+
+
+def _of_first_export(top: list[str], separators: list[str], expected: ExpectedColumns) -> str | None:
+    """Of the first line that names the time and has times below it. Later exports may have another."""
+    for row, separator in product(range(len(top) if expected.time else 0), separators):
+        keys = [name_key(cell.strip('" ')) for cell in top[row].split(separator)]
+        if {*filter(None, keys)} > {*expected.time}:
+            place, below = (
+                keys.index(min(expected.time)),
+                (line.split(separator) for line in top[row + 1 :][:2]),
+            )
+            if any(len(cells) == len(keys) and cells[place].strip('" ')[:1].isdigit() for cells in below):
+                return separator
+    return None
 
 
 def _matches(line: str, separator: str, expected: ExpectedColumns) -> int:

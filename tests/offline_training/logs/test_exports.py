@@ -233,3 +233,11 @@ def test_a_given_encoding_holds_for_bytes_that_could_be_utf_8(read):
     text = "machine,time,a\n谩谩,1,2\n"
     assert read(text.encode("gbk"), encoding="gbk").machines == ("谩谩",)
     assert read(text.encode("utf-8-sig"), encoding="gbk").machines == ("谩谩",)
+
+
+@pytest.mark.parametrize("separators", [",;", ";,", "\t,"])
+def test_a_short_first_export_is_not_hidden_by_one_with_another_separator(read, separators):
+    first = "time,a,b\n" + rows(lambda n: f"{n},1,2", 20)
+    second = "time,a,b\n" + rows(lambda n: f"{n + 20},1,2", 60)
+    log = read(first.replace(",", separators[0]) + second.replace(",", separators[1]))
+    assert times(log) == list(range(80))
