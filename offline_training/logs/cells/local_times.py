@@ -42,7 +42,12 @@ def _comes_twice(wall: Floats, start: float, series: Callable[[Ints], Ints]) -> 
         # Rows of one time, as in a log of alarms, are no step back unless the log is hourly.
         back = back[(own[back] > own[back + 1]) | (np.diff(np.unique(own)).min(initial=_HOUR) >= _HOUR)]
         within = (own[back + 1] >= start) & (own[back] < start + _HOUR)
-        inside, outside = inside + int(within.sum() == 1), outside + int((~within).sum())
+        outside += int((~within).sum())
+        # Only rows that run through the night are witnesses, and those that see the hour once object.
+        if len(own) and own[0] < start and own[-1] >= start + _HOUR:
+            during = np.count_nonzero((own >= start) & (own < start + _HOUR))
+            inside += int(within.sum() == 1)
+            outside += int(during > 1 and not within.any())
     return inside > outside
 
 

@@ -73,6 +73,7 @@ class TimeColumns:
         self.layout = layout
         self.texts: dict[str, int] = {}
         self.notes: list[str] = []
+        self._training = False
 
     def add_numbers(self, cells: Cells) -> RawTimes:
         raw_times = RawTimes(cells.numbers.to_numpy(writable=True), np.zeros(len(cells.numbers), np.int8))
@@ -97,7 +98,7 @@ class TimeColumns:
 
     def infer(self, raw_times: RawTimes) -> Layout:
         """The layout with what the times of a training log show."""
-        time_format = self.layout.time_format
+        time_format, self._training = self.layout.time_format, True
         numbers = raw_times.values[raw_times.forms == TimeForm.NUMBER]
         if time_format is not None:
             timestamps = time_format not in ("number", "elapsed", "row-order")
@@ -181,7 +182,8 @@ class TimeColumns:
         self._parse_rest(raw_times, forms == TimeForm.NUMBER, where)
         local = np.flatnonzero(forms == TimeForm.WALL)
         alone = len(local) == len(values) and not self.layout.timezone
-        if alone and (zone := shown_zone(values, series)):
+        # A later log in a zone of its own would lie hours from the messages, which follow the model's.
+        if self._training and alone and (zone := shown_zone(values, series)):
             self.layout = self.layout.changed(timezone=zone)
             self.notes.append(
                 f"Read times as in {zone}, since an hour repeats when its clocks went back. "

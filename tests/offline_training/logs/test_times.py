@@ -2,11 +2,12 @@ import random
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import polars as pl
 import pytest
 
 from modewatch.models.errors import InputError
 from modewatch.models.schema.times import time_meanings
-from modewatch.offline_training.logs.reading import read_log
+from modewatch.offline_training.logs.reading import LogOptions, read_log, read_training_log
 from tests.offline_training.logs.views import column, noted, times
 
 ZONE = "Europe/Amsterdam"
@@ -154,3 +155,16 @@ def test_a_time_that_the_clocks_skipped_is_refused(read):
 def test_row_order_counts_each_machines_rows(read):
     log = read("machine,code\na,E1\nb,E2\n\na,E2\n", time_format="row-order")
     assert (times(log), column(log, "code E2")) == ([1, 2, 1], [None, 1, 1])
+
+
+def test_two_alarms_at_one_time_do_not_show_a_zone(write):
+    hours = write(timed(*(f"2024-10-27 {hour:02}:00" for hour in range(9))))
+    alarms = pl.DataFrame({"time": ["2024-10-27 02:00"] * 2, "alarm": ["E1", "E2"]})
+    options = LogOptions(modes_only=True, machine_name="m")
+    assert read_training_log([hours, alarms], options).layout.timezone is None
+
+
+def test_a_later_log_gets_no_zone_that_its_model_lacks(read, write):
+    layout = read("machine,time,truth\na,2024-01-01,1\n").layout
+    with pytest.raises(InputError, match=r"clocks probably went back.*--timezone"):
+        read_log([write("machine,time,truth\n" + "".join(autumn_night(10)[0]))], layout)
