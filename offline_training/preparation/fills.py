@@ -1,8 +1,10 @@
 """Finding the numbers that stand for no reading. A sensor at 0, or at the end of its scale, is read."""
 
 import numpy as np
+from scipy.special import bdtrc
 
-from modewatch.models.records import Floats, Ints
+from modewatch.models.records import Flags, Floats, Ints
+from modewatch.models.schema.events import Events
 from modewatch.models.schema.fills import is_common_fill
 from modewatch.models.schema.layout import Layout
 from modewatch.models.schema.spelling import as_text
@@ -13,6 +15,7 @@ _MOST_SURVEYED = 100_000
 _FEWEST = 3
 _TIMES = 10.0
 """Any other fill is over this many times the largest reading, and over 100, where real scales often end."""
+_CHANCE = 1e-3
 _STRAYS = 0.05
 """Beyond halfway to a fill, there may be this many other numbers for each of its own."""
 
@@ -38,6 +41,7 @@ def with_fills(log: Log) -> tuple[Layout, list[str]]:
             moves = np.diff(values[known, place])[np.diff(log.events.machine[known]) == 0]
             # A count that never falls back has really reached the end of its register.
             fills = _fills(numbers, counts) if (moves < 0).any() else []
+            fills = [fill for fill in fills if not _foretells(log.events, known, values[:, place] == fill)]
             low, high = numbers[~np.isin(numbers, fills)][[0, -1]]
         span = (float(low) - (float(high) - float(low)), float(high) + (float(high) - float(low)))
         update = {"fills": tuple(fills), "span": span if np.isfinite(span).all() else None}
@@ -50,15 +54,28 @@ def with_fills(log: Log) -> tuple[Layout, list[str]]:
     return log.layout.changed(columns=columns), notes
 
 
+def _foretells(events: Events, known: Flags, found: Flags) -> bool:
+    """Whether most maintenance comes straight after this number, as when wear takes a sensor off its scale."""
+    running, marks = np.flatnonzero(known & (events.marks == 0)), np.flatnonzero(events.marks)
+    places = np.searchsorted(running, marks) - 1
+    marks, last = marks[places >= 0], running[places[places >= 0]]
+    last = np.unique(last[events.machine[last] == events.machine[marks]])
+    hits = np.count_nonzero(found[last])
+    return bool(2 * hits > len(last) and bdtrc(hits - 1, len(last), found[running].mean()) < _CHANCE)
+
+
 def _fills(numbers: Floats, counts: Ints) -> list[float]:
     """Of a column's distinct numbers, the common fills and a lone one at either end, if they stand apart."""
     suspect = is_common_fill(numbers)
     others = np.flatnonzero(~suspect)
     if len(others) > FEW_VALUES:
         first, second, before, last = others[[0, 1, -2, -1]]
-        suspect[first] = counts[first] >= _FEWEST and numbers[first] < 0
+        suspect[first] = counts[first] >= _FEWEST and numbers[first] <= -1
         largest = max(abs(numbers[second]), abs(numbers[before]))
         suspect[last] = counts[last] >= _FEWEST and numbers[last] / _TIMES > max(largest, _TIMES)
+        # A drive that stands still or runs at its one speed has no fill either.
+        at_rest = numbers[first] <= (numbers[before] - numbers[first]) / _TIMES
+        suspect[last] &= counts[last] < (_STRAYS if at_rest else 0.5) * counts.sum()
     rest, weights = numbers[~suspect], counts[~suspect]
     if len(rest) < 2 or not suspect.any():
         return []

@@ -128,6 +128,10 @@ def test_a_common_fill_is_known_even_if_training_never_saw_it():
         np.maximum(WANDERING.round(), -1),
         np.array([0, 500, 999])[STATES],
         STATES - 1,
+        np.where(STATES == 0, -0.02, 60 + WANDERING),
+        np.where(STATES == 0, 1500, np.abs(WANDERING)),
+        np.where(FRAME["temp"] > 64, 999, 30 + WANDERING),
+        np.where(FRAME["temp"] > 64, -100, WANDERING - 40),
     ],
 )
 def test_a_sensor_at_rest_or_at_the_end_of_its_scale_is_read(values):
