@@ -87,6 +87,8 @@ def _longest_within_a_stop(log: Log, marks: Marks, step: float) -> int:
             ran = not log.options.events and bound > (_FLICKER if most else 1)
             if (worn and recovered) if usual else (worn is not False or ran):
                 break
+            if worn is None and not _leave_a_void(gaps, bound, life):
+                break
         most = bound
     return most if most <= 1 else int(np.ceil(1.25 * most))
 
@@ -96,6 +98,12 @@ def _stand_apart(gaps: Ints, bound: int, life: float) -> bool:
     reach, edge = max(life / 2, 3 * bound), min(max(3 * bound, life / 5), max(bound + 2, life / 3))
     close, near, within = (np.count_nonzero(gaps <= length) for length in (bound, edge, reach))
     return bool(close and near - close <= close / 5 and bdtrc(close - 1, within, bound / reach) < _CHANCE)
+
+
+def _leave_a_void(gaps: Ints, bound: int, life: float) -> bool:
+    """The stricter test for when the readings say nothing. Failures that come in bursts thin out slowly."""
+    close, near = (np.count_nonzero(gaps <= length) for length in (bound, min(3 * bound, life / 2)))
+    return bool(near - close <= close / 8)
 
 
 def _looks_worn(log: Log, marks: Marks, most: int, step: float, rows: Ints, after: int) -> bool | None:

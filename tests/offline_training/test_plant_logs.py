@@ -261,3 +261,16 @@ def test_a_slow_sensors_mode_lasts_between_its_readings():
         flow=np.random.default_rng(0).normal(size=len(slow)), maintenance=frame["maintenance"].where(last)
     )
     assert api.train(slow, modes=2, modes_only=True).hmm.transition.diagonal().min() > 0.95
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_failures_in_bursts_all_count_where_the_readings_say_nothing(seed):
+    times = np.cumsum(np.ceil(RANDOM(seed).weibull(0.5, 400) * 20))
+    frame = FRAME.assign(maintenance=np.where(np.isin(FRAME.index, times), "jam", ""))
+    frame = frame.assign(temp=RANDOM(1).normal(size=1500), vib=RANDOM(2).normal(size=1500))
+    assert marked(prepared(frame)) == marked(prepared(frame, same_stop=0))
+
+
+def test_several_orders_are_one_stop_even_where_the_readings_say_nothing():
+    frame = FRAME.assign(temp=RANDOM(1).normal(size=1500), vib=RANDOM(2).normal(size=1500))
+    assert marked(prepared(frame, orders_of(FRAME, 0, 2, 5))) == marked(prepared(frame))
