@@ -55,7 +55,7 @@ def with_fills(log: Log) -> tuple[Layout, list[str]]:
 
 
 def _foretells(events: Events, known: Flags, found: Flags) -> bool:
-    """Whether most maintenance comes straight after this number, as when wear takes a sensor off its scale."""
+    """Whether most maintenance comes straight after this number, as when wear saturates a sensor."""
     running, marks = np.flatnonzero(known & (events.marks == 0)), np.flatnonzero(events.marks)
     places = np.searchsorted(running, marks) - 1
     marks, last = marks[places >= 0], running[places[places >= 0]]
