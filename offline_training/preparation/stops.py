@@ -87,7 +87,7 @@ def _longest_within_a_stop(log: Log, marks: Marks, step: float) -> int:
             ran = not log.options.events and bound > (_FLICKER if most else 1)
             if (worn and recovered) if usual else (worn is not False or ran):
                 break
-            if worn is None and not _leave_a_void(gaps, bound, life):
+            if worn is not False and not _leave_a_void(gaps, bound, life):
                 break
         most = bound
     return most if most <= 1 else int(np.ceil(1.25 * most))
@@ -101,7 +101,7 @@ def _stand_apart(gaps: Ints, bound: int, life: float) -> bool:
 
 
 def _leave_a_void(gaps: Ints, bound: int, life: float) -> bool:
-    """The stricter test for when the readings say nothing. Failures that come in bursts thin out slowly."""
+    """The stricter test, unless the readings show a repair. Failures in bursts thin out slowly."""
     close, near = (np.count_nonzero(gaps <= length) for length in (bound, min(3 * bound, life / 2)))
     return bool(near - close <= close / 8)
 

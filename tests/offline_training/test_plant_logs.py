@@ -274,3 +274,13 @@ def test_failures_in_bursts_all_count_where_the_readings_say_nothing(seed):
 def test_several_orders_are_one_stop_even_where_the_readings_say_nothing():
     frame = FRAME.assign(temp=RANDOM(1).normal(size=1500), vib=RANDOM(2).normal(size=1500))
     assert marked(prepared(frame, orders_of(FRAME, 0, 2, 5))) == marked(prepared(frame))
+
+
+@pytest.mark.parametrize("seed", [1, 3, 4])
+def test_failures_in_bursts_all_count_where_short_lives_are_worn_throughout(seed):
+    random = RANDOM(seed)
+    lives = np.ceil(random.weibull(0.55, 400) * 30).astype(int)
+    left = np.concatenate([np.arange(life)[::-1] for life in lives])[:1500]
+    frame = FRAME.assign(temp=8 * (left < 13) + random.normal(0, 0.8, 1500), vib=random.normal(size=1500))
+    orders = orders_of(frame.assign(maintenance=np.where(left == 0, "seal", "")), 0)
+    assert len(marked(prepared(frame, orders))) == len(orders)
