@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from modewatch.models.condition.limits import with_limits
+from modewatch.models.condition.limits import with_limited_columns, with_limits
 from modewatch.models.errors import InputError
 from modewatch.models.model_file import Model
 from modewatch.models.schema.spelling import listed, quoted
@@ -97,7 +97,7 @@ def train(log: Log, options: TrainingOptions, progress: Progress = lambda _: Non
         ):
             model = with_forecasts(model, *paths, options.earlier)
         return finish(
-            model.model_copy(update={"limits": limits}),
+            model.model_copy(update={"limits": limits, "layout": with_limited_columns(model.layout, limits)}),
             data,
             learned,
             occupancy,

@@ -52,6 +52,10 @@ with tempfile.TemporaryDirectory() as folder:
     modewatch("predict model.json log.csv --changes -o changes.csv")
     modewatch("train log.csv --modes-only --modes 2 --lags -o lags.json")
     modewatch("predict lags.json log.csv --episodes -o episodes.csv")
+    modewatch("train log.csv --modes 2 --forecaster trees -o trees.json")
+    modewatch("train log.csv --modes 2 --forecaster phases -o phases.json")
+    modewatch("train log.csv --modes 2 --ignore maintenance --limit black>=20 -o limit.json")
+    modewatch("predict limit.json log.csv --last -o due.csv")
     modewatch("evaluate model.json log.csv")
 
     command = [MODEWATCH, "serve", "model.json", "--replay", "log.csv", "--port", "0"]

@@ -54,3 +54,7 @@ def _parts(text: str) -> tuple[str, ...]:
             f"--limit cannot be {quoted(text)}. Write 'SENSOR>=VALUE' or 'SENSOR<=VALUE', in quotes."
         )
     return match.groups()
+
+
+def with_limited_columns(layout: Layout, limits: Sequence[Limit]) -> Layout:
+    return layout.changed(limited=sorted({limit.sensor for limit in limits}))

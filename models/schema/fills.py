@@ -23,7 +23,11 @@ def is_common_fill(numbers: Floats) -> Flags:
 class Fills:
     def __init__(self, layout: Layout) -> None:
         columns = layout.columns
-        spans = [column.span or (-np.inf, np.inf) for column in columns]
+        # A sensor that is pinned at 999 may have passed its limit, which must never go unseen.
+        spans = [
+            column.span if column.span and column.name not in layout.limited else (-np.inf, np.inf)
+            for column in columns
+        ]
         self._low, self._high = np.array(spans).reshape(-1, 2).T
         self._own = [(place, column.fills) for place, column in enumerate(columns) if column.fills]
         self.blanks = np.array([LOST if column.hold else np.nan for column in columns])

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import ValidationError
 
-from modewatch.models.condition.limits import with_limits
+from modewatch.models.condition.limits import with_limited_columns, with_limits
 from modewatch.models.errors import InputError
 from modewatch.models.model_file import Model, first_problem
 from modewatch.offline_training.logs.facts import with_facts
@@ -29,7 +29,7 @@ def edited(
             modes[model.find_mode(str(mode))][field] = value
     horizons = {"warning": warning or model.horizons.warning, "critical": critical or model.horizons.critical}
     fields = {name: getattr(model, name) for name in Model.model_fields}
-    fields["layout"] = with_facts(model.layout, several(facts))
+    fields["layout"] = with_limited_columns(with_facts(model.layout, several(facts)), limits)
     if model.forecasts and (paths := model.forecasts.limit_paths):
         followed = {(path.sensor, path.operator) for path in paths}
         if not followed & {(limit.sensor, limit.operator) for limit in limits}:

@@ -14,7 +14,7 @@ from modewatch.models.forecast.laws import Blend, Forecasts, Target
 from modewatch.models.forecast.limit_paths import SLOTS, LimitPath, start, step
 from modewatch.models.model_file import Model
 from modewatch.models.records import Floats
-from modewatch.models.stages.means import measure
+from modewatch.models.stages.means import Signal, measure
 from modewatch.offline_training.condition.data import ConditionData
 from modewatch.offline_training.forecasting.settings import LIMITS
 
@@ -36,10 +36,10 @@ def fit_limit_paths(
     longest = max(float(np.bincount(life, elapsed).max()), 2.0)
     paths, lengths = [], [LIMITS.longest_life * longest]
     for limit in limits:
-        for index, signal in enumerate(expectations.signals):
-            if signal.channel == names.index(limit.sensor):
-                paths.append(_fit_path(data, expectations, index, limit, elapsed, longest))
-                lengths.append(_typical_length(paths[-1], limit))
+        channel = names.index(limit.sensor)
+        if channel in model.layout.measured and not np.isnan(steps.readings[:, channel]).all():
+            paths.append(_fit_path(data, expectations, channel, limit, elapsed, longest))
+            lengths.append(_typical_length(paths[-1], limit))
     if not paths:
         return None
     pace = max(float(steps.elapsed[elapsed > 0].sum()) / max(float(elapsed.sum()), 1.0), 1.0)
@@ -64,21 +64,33 @@ def fit_limit_paths(
 
 
 def _fit_path(
-    data: ConditionData, expectations: Expectations, index: int, limit: Limit, elapsed: Floats, longest: float
+    data: ConditionData,
+    expectations: Expectations,
+    channel: int,
+    limit: Limit,
+    elapsed: Floats,
+    longest: float,
 ) -> LimitPath:
-    signal, side = expectations.signals[index], 1.0 if limit.operator == ">=" else -1.0
-    centres = side * expectations.centres[:, index]
-    shortfalls = centres.max() - centres
-    shortfalls *= shortfalls > LIMITS.same_regime * expectations.spreads[:, index]
+    signal, side = Signal(channel=channel), 1.0 if limit.operator == ">=" else -1.0
+    shortfalls, readings = np.zeros(len(expectations.centres)), data.steps.readings[:, channel]
+    # A load, or a column that never changed in training, has no healthy level to go by.
+    for index, own in enumerate(expectations.signals):
+        if own.channel == channel:
+            signal, centres = own, side * expectations.centres[:, index]
+            shortfalls = centres.max() - centres
+            shortfalls *= shortfalls > LIMITS.same_regime * expectations.spreads[:, index]
+    usual, bound = measure(
+        (signal.model_copy(update={"channel": 0}),), np.array([[np.nanmedian(readings)], [limit.value]])
+    )[:, 0]
     values = np.where(shortfalls[data.modes] > 0, np.nan, measure((signal,), data.steps.readings)[:, 0])
     values, elapsed = values[: LIMITS.rows], elapsed[: LIMITS.rows]
     read = np.flatnonzero(~np.isnan(values))
     firsts = read[np.diff(np.cumsum(elapsed == 0)[read], prepend=-1) != 0]
-    origin = float(values[firsts].mean()) if len(read) else float(side * centres.max())
+    origin = float(values[firsts].mean()) if len(read) else float(usual)
     levels = side * (values - origin)
     # In units of the change from step to step, so that the search is the same for every sensor.
     changes = np.diff(levels[read]) if len(read) > 1 else np.zeros(1)
-    unit = float(np.sqrt(np.mean(changes**2))) or float(expectations.spreads[:, index].max())
+    unit = float(np.sqrt(np.mean(changes**2))) or float(abs(bound - usual)) * LIMITS.finest or 1.0
     growth, noise, level_wander, rate_wander, rate, rate_variance = _likeliest(
         levels / unit, elapsed, longest
     )

@@ -163,6 +163,8 @@ class LimitSettings:
     """Divided by the root of the lives: the share by which rates may differ between machines, unseen."""
     rate_change: float = 0.1
     """The share by which a rate may change over the longest history, unseen."""
+    finest: float = 0.1
+    """Scales the noise of a sensor that never changed in training, as a share of the way to its limit."""
     longest_life: float = 2.0
     """In longest histories. It bounds the horizons where wear is too slow for the log to show."""
     reach: float = 50.0

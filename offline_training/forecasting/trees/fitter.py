@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from modewatch.models.errors import InputError
 from modewatch.models.forecast.laws import Blend
 from modewatch.models.forecast.trees import Trees, tree_inputs
 from modewatch.models.records import Floats, Ints
@@ -25,11 +26,15 @@ class TreesFitter(Fitter):
 
     @classmethod
     def applies(cls, data: ForecastData) -> bool:
+        events = data.log.follow_up.event_counts(data.log.bounds, data.headline.ends).sum()
+        if not cls._of_lives(data, "trees"):
+            return False
+        if data.choice == "trees" and events < TREES.least_events:
+            raise InputError(
+                f"trees need {TREES.least_events} events, and the log has {events}. Use --forecaster auto."
+            )
         # Where lives run to their end, the networks are better, and the trees would only cost time.
-        enough = (
-            data.log.follow_up.event_counts(data.log.bounds, data.headline.ends).sum() >= TREES.least_events
-        )
-        return cls._of_lives(data, "trees") and (data.choice == "trees" or bool(data.outlasting and enough))
+        return data.choice == "trees" or bool(events >= TREES.least_events and data.outlasting)
 
     def try_all(self, situations: Sequence[Situation]) -> list[Candidate]:
         self._headline = situations[0].target

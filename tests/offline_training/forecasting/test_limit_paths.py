@@ -105,3 +105,16 @@ def test_an_edited_limit_moves_the_forecast_and_keeps_the_state(model):
     assert lower.fingerprint == model.fingerprint and Tracker(lower).blocks == Tracker(model).blocks
     with pytest.raises(InputError, match="forecasts only the limit on v"):
         edited(model, limit="v>=none")
+
+
+def test_a_sensor_that_never_changed_in_training_is_forecast_once_it_moves():
+    model = api.train(machines(straight).assign(v=2.0), limit="v>=5", modes=1)
+    found = api.predict(model, machines(straight, 1).assign(v=2 + np.maximum(TIME - 150, 0) * 0.025))
+    assert found["condition"][140] == "healthy"
+    assert found["remaining_p50"][210] == pytest.approx(60, rel=0.25)
+
+
+def test_a_sensor_pinned_past_its_limit_is_not_taken_for_a_fill(model):
+    later = machines(straight, 1)
+    later.loc[100:, "v"] = 999.0
+    assert api.predict(model, later)["condition"][100] == "critical"
