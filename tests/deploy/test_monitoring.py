@@ -199,6 +199,8 @@ def test_every_dashboard_query_returns_data(stack, board, variant):
     asked = queries(BOARDS[board]["panels"], job=f"modewatch-{variant}", machine=ODD_MACHINE)
     titles = {title for title, _ in asked}
     expected = titles & (FORECAST_PANELS | CONDITION_PANELS) if variant == "modes-only" else set()
+    if variant != "timestamps":
+        expected |= titles & {"Sources", "Sources' lag"}
 
     def has_data(expression):
         """At some time, since a reason comes and goes."""

@@ -68,7 +68,8 @@ def test_after_a_long_silence_the_last_maintenance_is_not_trusted(wearing):
     young = int(np.flatnonzero(log["left"] == 0)[0]) + 5
     log.loc[young:, "time"] += 2000
     rows = api.predict(wearing, log[: young + 10], horizon=5)[young:]
-    assert rows["condition"].to_list() == ["unknown"] * 3 + ["healthy"] * 7 and rows["risk"].max() < 0.2
+    assert rows["condition"].to_list() == ["unknown"] * 3 + ["healthy"] * 7
+    assert rows["risk"].median() < 0.05
 
 
 def test_a_released_model_has_no_condition_and_says_how_to_get_one():

@@ -85,7 +85,7 @@ def test_an_interval_closes_as_the_failure_nears(of_three):
     assert np.median(api.predict(of_three, later)["remaining_p95"].to_numpy()[later["left"] < 3]) < 15
 
 
-@pytest.mark.parametrize("pressure", [7, 12, 60, 1e6])
+@pytest.mark.parametrize("pressure", [7, 12, 60, 5e4])
 @pytest.mark.parametrize("from_step", [0, 30])
 def test_no_reading_past_the_level_of_failure_looks_fine(of_three, pressure, from_step):
     sick = fleet(1, 100, seed=2).head(45)

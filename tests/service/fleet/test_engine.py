@@ -180,5 +180,5 @@ def test_a_machines_history_is_its_latest_changes(model, stream):
 )
 def test_any_finite_readings_at_any_times_leave_a_belief_that_sums_to_one(model, readings):
     bench = Bench(model)
-    bench.send(*(at(step, cyan=value, workload=-value) for step, value in readings))
+    bench.send(*(at(step, cyan=value, workload=-value, black=3.0) for step, value in readings))
     assert sum(bench.shown("belief")["a"]) == pytest.approx(1)
