@@ -250,11 +250,11 @@ class Topics:
     def places(self, role):
         return [TopicPartition(self[role], partition) for partition in range(self.partitions)]
 
-    def consumed(self, role="events"):
-        """How many offsets of a topic the group has committed."""
+    def consumed(self, role="events", owner=None):
+        """How many offsets of a topic the group has committed. The topic may be another deployment's."""
         with self.admin() as admin:
             offsets = admin.list_group_offsets(self.prefix)[self.prefix]
-        return sum(held.offset for place, held in offsets.items() if place.topic == self[role])
+        return sum(held.offset for place, held in offsets.items() if place.topic == (owner or self)[role])
 
     def caught_up(self, served, *sources):
         """With the sources, and with the events that come of them or of rerouting."""

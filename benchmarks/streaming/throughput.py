@@ -37,7 +37,7 @@ def service_rate(source, model, events, every_event):
     with topics.serve(model, "--events-topic", source["events"], *["--every-event"] * every_event) as served:
         until(lambda: "Following" in served.log, pause=0.002)
         before = cpu_seconds(served.process)
-        served.until(lambda: topics.consumed() >= events)
+        served.until(lambda: topics.consumed(owner=source) >= events)
         used = cpu_seconds(served.process) - before
     return events / used, max(1, round(events / sum(topics.offsets("estimates").values())))
 
@@ -54,7 +54,7 @@ def quix_rate(source, model, events, python, *options):
                 assert app.stdout.readline() == b"Following\n"
                 before, done = cpu_seconds(app), 0
                 while True:
-                    done = until(lambda done=done: (now := topics.consumed()) > done and now, seconds=300)
+                    done = until(lambda done=done: (now := topics.consumed(owner=source)) > done and now, seconds=300)
                     used = cpu_seconds(app) - before
                     if done >= events or used > QUIX_CPU_SECONDS:
                         return done / used
