@@ -54,7 +54,9 @@ def quix_rate(source, model, events, python, *options):
                 assert app.stdout.readline() == b"Following\n"
                 before, done = cpu_seconds(app), 0
                 while True:
-                    done = until(lambda done=done: (now := topics.consumed(owner=source)) > done and now, seconds=300)
+                    done = until(
+                        lambda done=done: (now := topics.consumed(owner=source)) > done and now, seconds=300
+                    )
                     used = cpu_seconds(app) - before
                     if done >= events or used > QUIX_CPU_SECONDS:
                         return done / used
