@@ -10,9 +10,10 @@ from modewatch.offline_training.forecasting.bank_weights import make_bank
 from modewatch.offline_training.forecasting.data import ForecastData
 from modewatch.offline_training.forecasting.examples import Examples
 from modewatch.offline_training.forecasting.settings import VALIDATION
+from modewatch.offline_training.forecasting.validation.folds import Fold
 from modewatch.offline_training.forecasting.validation.scores import outlast_the_log
 from modewatch.offline_training.forecasting.validation.trials import Trial
-from modewatch.offline_training.histories.passages import TargetSpec
+from modewatch.offline_training.histories.passages import Passages, TargetSpec
 
 
 class TargetData:
@@ -32,6 +33,11 @@ class TargetData:
             factor = 1 / (1 - np.random.default_rng(data.seed).random(len(examples.row)))
             self._taught = self.passages.within(data.scales.ticks.end_of(data.near * factor))
             self.judged = self.passages.within(data.scales.ticks.end_of(data.near * np.sqrt(factor)))
+
+    def known(self, rows: Ints, fold: Fold) -> Passages:
+        """What a fold knows of these examples, which it trains on."""
+        examples = self.examples
+        return self.passages.take(rows).within(fold.cut[examples.machine[rows]] - examples.time[rows])
 
     def situation(self, rows: Ints) -> "Situation":
         data, examples = self._data, self.examples

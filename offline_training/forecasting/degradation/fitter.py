@@ -59,8 +59,10 @@ class DegradationFitter(Fitter):
         # Where most lives outlast the log, those that ended are the short ones.
         rows = situation.rows[: 0 if target.reach else None]
         weights = [ridge_weights(paths.misses(laws, rows, fold)) for fold, laws, _ in folds]
-        tested = [paths.misses(laws, tests, self._whole_log) for _, laws, tests in folds]
-        penalty = None if target.reach else choose_penalty(weights, tested)
+        penalty = None
+        if not target.reach:
+            tested = [paths.misses(laws, tests, self._whole_log) for _, laws, tests in folds]
+            penalty = choose_penalty(weights, tested)
         outlooks = [target.examples.outlook.take(tests) for _, _, tests in folds]
         posteriors = [laws.posterior(outlook) for laws, outlook in zip(paths.of_folds, outlooks, strict=True)]
         tables = [laws.table(self._data.grid / self._data.scales.pace) for laws in paths.of_folds]
@@ -102,11 +104,10 @@ class _TargetPaths:
     """One target's path as each fold would learn it, and as the whole log does. All share one scatter."""
 
     def __init__(self, data: ForecastData, target: TargetData, whole_log: Fold) -> None:
-        self._data, self._target, self._step = data, target, data.tick * data.scales.pace
-        self._moments = TargetMoments(data, target)
+        self._target, self._moments = target, TargetMoments(data, target)
         examples, signals = target.examples, target.examples.stages.signals
         assert signals
-        self._signals, natural = len(signals.signals), np.flatnonzero(examples.natural)
+        natural = np.flatnonzero(examples.natural)
         folds, lives = [*data.folds, whole_log], target.events
 
         remembered, logarithms = examples.outlook.earlier[natural].T
@@ -138,7 +139,7 @@ class _TargetPaths:
         laws = []
         for fold, (path, guesses) in zip(folds, fits, strict=True):
             rows = natural[fold.trains(examples.machine[natural], examples.time[natural])]
-            seen = examples.outlook.means[rows, SHORT, : self._signals]
+            seen = examples.outlook.means[rows, SHORT, : self._moments.signals]
             record = Degradation(
                 index=path.weights,
                 path=path.path,
@@ -155,11 +156,11 @@ class _TargetPaths:
     def misses(self, laws: DegradationLaws, rows: Ints, fold: Fold) -> Misses:
         """At those of these examples whose maintenance the fold knows."""
         rows, known = self._moments.known(rows, fold)
-        rows, remaining = rows[known.observed], known.remaining[known.observed] / self._step
+        rows, remaining = rows[known.observed], known.remaining[known.observed] / self._moments.step
         outlook = self._target.examples.outlook.take(rows)
         centres, spreads = centres_and_spreads(laws.posterior(outlook).weights)
-        means = outlook.means[:, :, : self._signals].reshape(
-            len(rows), outlook.means.shape[1] * self._signals
+        means = outlook.means[:, :, : self._moments.signals].reshape(
+            len(rows), outlook.means.shape[1] * self._moments.signals
         )
         inputs = np.hstack([step_inputs(outlook.steps, laws.record.life), means])
         errors = ((laws.guesses.place(remaining) - centres) / spreads).clip(-4, 4)

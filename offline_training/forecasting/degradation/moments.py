@@ -14,8 +14,8 @@ from modewatch.offline_training.histories.passages import Passages
 class TargetMoments:
     def __init__(self, data: ForecastData, target: TargetData) -> None:
         assert target.examples.stages.signals
-        self._data, self._target, self._step = data, target, data.tick * data.scales.pace
-        self._signals = len(target.examples.stages.signals.signals)
+        self._data, self._target, self.step = data, target, data.tick * data.scales.pace
+        self.signals = len(target.examples.stages.signals.signals)
 
     def path(self, fold: Fold | None = None) -> Path:
         """As this fold would learn it, or the whole log."""
@@ -30,15 +30,15 @@ class TargetMoments:
         rows = np.union1d(
             *(thinned(rows[passages.observed[rows] == seen], PATH.rows) for seen in (True, False))
         )
-        return rows, passages.take(rows).within(fold.cut[examples.machine[rows]] - examples.time[rows])
+        return rows, self._target.known(rows, fold)
 
     def wearing(self, rows: Ints, passages: Passages) -> Wearing:
         outlook = self._target.examples.outlook
         return Wearing(
-            np.ascontiguousarray(outlook.means[rows, :, : self._signals]),
+            np.ascontiguousarray(outlook.means[rows, :, : self.signals]),
             outlook.steps[rows],
             outlook.partial[rows],
-            passages.remaining / self._step,
+            passages.remaining / self.step,
             passages.observed,
             self._target.life[rows],
         )

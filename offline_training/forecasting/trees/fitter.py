@@ -65,9 +65,7 @@ class TreesFitter(Fitter):
         """Maintenance counts for less the further ahead it is, which is a horizon with a soft edge."""
         data, examples = self._data, self._headline.examples
         rows = np.flatnonzero(fold.trains(examples.machine, examples.time) & examples.natural)
-        known = self._headline.passages.take(rows).within(
-            fold.cut[examples.machine[rows]] - examples.time[rows]
-        )
+        known = self._headline.known(rows, fold)
         discount = np.exp(-known.remaining / data.near)
         soon, later = known.observed * discount, 1.001 - discount
         chances = np.minimum(TREES.rows * (1 / max(len(rows), 1) + soon / (soon.sum() + 1e-9)), 1.0)
